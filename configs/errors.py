@@ -1,0 +1,13 @@
+"""The failures that reach a user as one message and an exit code, with no traceback."""
+
+
+class UserError(Exception):
+    """A mistake in the config, the input or the stored output. Names the cause and the mend."""
+
+    exit_code = 2
+
+
+class PublishRefused(UserError):
+    """A staged model failed the gate. The version being served stays in place."""
+
+    exit_code = 3

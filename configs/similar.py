@@ -1,0 +1,7 @@
+"""Debiased item-to-item lists."""
+
+from configs.section import Section
+
+
+class Similar(Section):
+    labels: str | None = None

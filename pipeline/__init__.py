@@ -1,0 +1,3 @@
+"""The Beam jobs."""
+
+import transforms  # noqa: F401  Prepares the environment for TensorFlow.

@@ -1,0 +1,3 @@
+"""From an interaction log to a served retrieval model."""
+
+import transforms  # noqa: F401  Prepares the environment for TensorFlow.

@@ -1,0 +1,1 @@
+"""Debiased item-to-item lists."""

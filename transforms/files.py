@@ -1,0 +1,46 @@
+"""Files on any of Beam's file systems. Nothing written here is visible until it is whole."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from apache_beam.io.filesystem import CompressionTypes
+from apache_beam.io.filesystems import FileSystems
+
+join = FileSystems.join
+exists = FileSystems.exists
+
+
+def reading(path: str) -> BinaryIO:
+    """The file's bytes as stored, seekable."""
+    return FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
+
+
+@contextmanager
+def writing(path: str) -> Iterator[BinaryIO]:
+    """Writes beside `path`, and renames on success."""
+    folder, name = FileSystems.split(path)
+    partial = join(folder, f".{name}.{uuid.uuid4().hex}.partial")
+    try:
+        with FileSystems.create(partial, compression_type=CompressionTypes.UNCOMPRESSED) as file:
+            yield file
+        FileSystems.rename([partial], [path])
+    except BaseException:
+        remove(partial)
+        raise
+
+
+def read(path: str) -> bytes:
+    with reading(path) as file:
+        return file.read()
+
+
+def write(path: str, content: bytes) -> None:
+    with writing(path) as file:
+        file.write(content)
+
+
+def remove(*paths: str) -> None:
+    """Deletes the files or folders that exist."""
+    FileSystems.delete([path for path in paths if exists(path)])
