@@ -1,0 +1,40 @@
+"""The small JSON file that a stage writes last, to say what its output holds."""
+
+import json
+from typing import ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from configs.errors import UserError
+from transforms import files
+
+
+class Record(BaseModel):
+    """Subclasses add fields, and raise `format` when older code could no longer read them."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants", use_attribute_docstrings=True)
+
+    format: ClassVar[int] = 1
+
+    def write(self, path: str) -> None:
+        content = {"format": self.format, **json.loads(self.model_dump_json())}
+        files.write(path, json.dumps(content, indent=1).encode())
+
+    @classmethod
+    def read(cls, path: str) -> Self | None:
+        """The record at `path`, or None where none was written yet."""
+        if not files.exists(path):
+            return None
+        try:
+            content = json.loads(files.read(path))
+            if content["format"] > cls.format:
+                raise UserError(
+                    f"{path} has format {content['format']}, and this towerline reads up to "
+                    f"format {cls.format}. Upgrade towerline, or choose another `output`."
+                )
+            return cls.model_validate(content)
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{path} is damaged, or towerline did not write it. Restore it from a backup, "
+                "or choose another `output`."
+            ) from error
