@@ -1,0 +1,109 @@
+"""From a YAML file and `--set` overrides to a validated config with absolute paths."""
+
+import os
+import posixpath
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+from pydantic import BaseModel, ValidationError
+
+from configs import yaml_text
+from configs.config import Config
+from configs.errors import UserError
+from configs.mistakes import describe
+
+MAX_BYTES = 256_000
+PATH_FIELDS = {"path", "output", "labels"}
+
+
+def load(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Config:
+    """Reads a config. Each override is `a.b=value`. Relative paths start at the file's folder."""
+    name = os.fspath(path)
+    settings = yaml_text.parse(_read(name), name)
+    if not isinstance(settings, dict):
+        raise UserError(
+            f"{name} is not a config: expected keys such as `log:` and `output:`. "
+            "`towerline init LOG` proposes one."
+        )
+    for override in overrides:
+        settings = _overridden(settings, override)
+    try:
+        config = Config.model_validate(settings)
+    except ValidationError as error:
+        raise UserError(describe(error, Config, name)) from None
+    return _anchored(config, os.path.dirname(absolute(name)))
+
+
+def absolute(path: str | os.PathLike[str], folder: str = "") -> str:
+    """A path or URL in full. A relative one starts at `folder`, or at the working folder."""
+    path = os.path.expanduser(path)
+    if "://" in path:
+        return path.rstrip("/")
+    if "://" in folder and not os.path.isabs(path):
+        scheme, _, rest = folder.partition("://")
+        return f"{scheme}://{posixpath.normpath(posixpath.join(rest, path))}"
+    return os.path.abspath(os.path.join(folder, path))
+
+
+def _open(path: str) -> BinaryIO:
+    if "://" not in path:
+        return open(path, "rb")
+    # Beam takes over a second to import, which a mistake in a local config should not wait for.
+    from apache_beam.io.filesystems import FileSystems
+
+    return FileSystems.open(path)
+
+
+def _read(path: str) -> str:
+    try:
+        with _open(path) as file:
+            content = file.read(MAX_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Cannot read the config {path}: {getattr(error, 'strerror', None) or error}. "
+            "Give the path of a YAML file; `towerline init LOG` proposes one."
+        ) from None
+    if len(content) > MAX_BYTES:
+        raise UserError(
+            f"{path} is larger than a config may be ({MAX_BYTES:,} bytes). "
+            "If it is your log, `towerline init LOG` proposes a config for it."
+        )
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. A config is a YAML file in UTF-8.") from None
+
+
+def _overridden(settings: dict[str, Any], override: str) -> dict[str, Any]:
+    key, equals, text = override.partition("=")
+    keys = key.strip().split(".")
+    if not equals or not all(keys):
+        raise UserError(f"--set {override}: expected key=value, such as --set index.k=50.")
+    # Plain values skip YAML, in which `*.csv`, `%d/%m/%Y` and `|` would all need quotes.
+    structured = text.startswith(("[", "{", '"', "'")) or text in ("", "null")
+    return _assigned(settings, keys, yaml_text.parse(text, f"--set {key}") if structured else text)
+
+
+def _assigned(settings: Any, keys: list[str], value: Any) -> Any:
+    """A copy with one value replaced: a YAML alias may share the original with another key."""
+    if not keys:
+        return value
+    section = settings if isinstance(settings, dict) else {}
+    return section | {keys[0]: _assigned(section.get(keys[0]), keys[1:], value)}
+
+
+def _anchored(section: Any, folder: str) -> Any:
+    if isinstance(section, dict):
+        return {key: _anchored(value, folder) for key, value in section.items()}
+    if type(section) in (tuple, list):
+        return type(section)(_anchored(value, folder) for value in section)
+    if not isinstance(section, BaseModel):
+        return section
+    changes = {
+        name: absolute(value, folder)
+        if name in PATH_FIELDS and isinstance(value, str)
+        else _anchored(value, folder)
+        for name, value in section
+        if name in section.model_fields_set
+    }
+    return section.model_copy(update=changes)
