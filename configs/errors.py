@@ -11,3 +11,13 @@ class PublishRefused(UserError):
     """A staged model failed the gate. The version being served stays in place."""
 
     exit_code = 3
+
+
+class OutputBusy(UserError):
+    """Another command holds the output folder's lock."""
+
+    def __init__(self, output: str) -> None:
+        super().__init__(
+            f"Another towerline command is writing to {output}. "
+            "Wait for it to finish, or choose another `output`."
+        )
