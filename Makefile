@@ -1,0 +1,61 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+BIN := .venv/bin
+OP_BIN := .venv-scann-op/bin
+UV := $(shell grep '^uv==' requirements.lock)
+
+.PHONY: help install demo test lint format docs lock scann-op test-scann-op test-install bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
+
+install: .venv/installed ## Create .venv with the locked versions
+
+demo: install ## Train on The Complete Journey, and show metrics and recommendations
+	@$(BIN)/towerline demo
+
+test: install ## Run the test suite
+	$(BIN)/pytest -m "not scann_op and not install"
+
+lint: install ## Check style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install ## Reformat the code
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+
+docs: install ## Regenerate docs/config.md from the schema
+	$(BIN)/python -m configs.reference > docs/config.md
+
+lock: $(BIN)/uv ## Resolve setup.py into requirements.lock; add UPGRADE=--upgrade for newer versions
+	$(BIN)/uv pip compile setup.py --all-extras --python-platform linux --python-version 3.11 $(UPGRADE) \
+		--quiet --no-annotate --custom-compile-command "make lock" -o requirements.lock
+
+scann-op: .venv-scann-op/installed ## Create the TensorFlow 2.20 environment for index.kind: scann-op
+
+test-scann-op: scann-op ## Run the tests that need that environment
+	$(OP_BIN)/pytest -m scann_op
+
+test-install: install ## Install a wheel and a git URL with plain pip, and run the main job from each
+	$(BIN)/pytest -m install
+
+bench: install ## Run the benchmarks: DATA=folder of public data sets, ONLY=names, QUICK=1
+	$(BIN)/python -m benchmarks $(ONLY) $(if $(DATA),--data $(DATA)) $(if $(QUICK),--quick)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check '$(UV)'
+
+.venv/installed: requirements.lock setup.py | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.lock -e .
+	@touch $@
+
+# ScaNN's op is built for TensorFlow 2.20, against which tf.Transform's pin has to be overridden.
+.venv-scann-op/installed: requirements.lock setup.py | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-scann-op
+	printf '%s~=2.20.0\n' tensorflow tf-keras tensorboard > .venv-scann-op/overrides.txt
+	$(BIN)/uv pip install --quiet --python $(OP_BIN)/python -r requirements.lock -e . \
+		--override .venv-scann-op/overrides.txt
+	@touch $@
