@@ -1,0 +1,51 @@
+"""What a simulated log looks like."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from configs.section import Section
+
+
+class Scenario(Section):
+    events: PositiveInt = 100_000
+    """Rows in the log, spread evenly over the days."""
+    users: PositiveInt = 2_000
+    """Users who may appear. Some are far more active than others."""
+    items: PositiveInt = 1_000
+    """Items in the catalogue."""
+    days: PositiveInt = 30
+    """Days in the log, one file each, from 2024-01-01."""
+    seed: NonNegativeInt = 0
+    """Seeds every random choice."""
+    topics: int | None = Field(None, ge=3)
+    """Topics for each audience. An item has one and a user likes two. Follows `items` if unset."""
+    focus: float = Field(0.8, ge=0, le=1)
+    """The share of visits that go to a topic which the user likes."""
+    skew: float = Field(0.9, ge=0, le=4)
+    """The Zipf exponent of popularity. 0 is flat."""
+    drift: float = Field(0.02, ge=0, le=1)
+    """The share of items that trade their popularity each day."""
+    arrivals: float = Field(0.0, ge=0, le=1)
+    """The share of items that only become available on some later day."""
+    tail: float = Field(0.0, ge=0, lt=1)
+    """The share of the catalogue that nobody wants, and which so has no feedback."""
+    audiences: PositiveInt = 1
+    """Groups of users who are never shown one another's items."""
+    skipped: float = Field(0.0, ge=0, lt=1)
+    """The share of rows that were shown and skipped. Above 0 the log has a label column."""
+    session_length: float = Field(1.0, ge=1)
+    """The mean events in a visit, which stays on one topic. Above 1 the log has sessions."""
+    format: Literal["csv", "parquet"] = "csv"
+    """The format of the log and the catalogue."""
+
+    @property
+    def topics_each(self) -> int:
+        return self.topics or max(3, round((self.items / self.audiences) ** 0.5 / 2))
+
+    @model_validator(mode="after")
+    def _every_topic_has_an_item(self) -> Self:
+        topics = self.topics_each * self.audiences
+        if self.items < topics:
+            raise ValueError(f"{topics} topics need at least {topics} items, got {self.items}")
+        return self
