@@ -23,10 +23,18 @@ class Config(Section):
     seed: int = 0
     """Seeds every random choice."""
     data: Data = Data()
+    """How the log becomes examples, and how long they are kept."""
     model: Model = Model()
+    """The two towers. What is unset follows the log's size and shape."""
     sampling: Sampling = Sampling()
+    """Where the softmax's negatives come from, and how their bias is corrected."""
     train: Train = Train()
+    """The objective and the schedule."""
     evaluate: Evaluate = Evaluate()
+    """How the model is measured on held-out events."""
     index: Index = Index()
+    """How the export searches the catalogue."""
     publish: Publish = Publish()
+    """What a new version must pass, and how many are kept."""
     similar: Similar = Similar()
+    """Debiased "more like this" lists."""
