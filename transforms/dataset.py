@@ -1,0 +1,156 @@
+"""Reads the data set that preprocessing wrote. Imports no TensorFlow."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from configs.errors import UserError
+from transforms.arrays import stable_order, whole, windows
+from transforms.columns import Bags, Catalogue, Entities, Interactions
+from transforms.manifest import Manifest, day_name
+from transforms.store import Store
+
+_INTERACTION_COLUMNS = [column.name for column in fields(Interactions)]
+_NEVER = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True)
+class Day:
+    name: str
+    examples: int
+    first_time: int
+    last_time: int
+    files: list[str]
+    fingerprint: str  # of the day's own events
+
+
+class Dataset:
+    """Times are microseconds since the epoch. `since` is inclusive and `until` is exclusive."""
+
+    def __init__(self, output: str, manifest: Manifest) -> None:
+        self.store = Store(output)
+        self.manifest = manifest
+        self.fingerprint = manifest.fingerprint
+        self.lineage = manifest.lineage
+        self.timed = manifest.timed
+        self.history = manifest.history
+        self.validation_from = manifest.validation_from
+        self.test_from = manifest.test_from
+        self.context_size = self._feature_size("context")
+
+    @classmethod
+    def open(cls, output: str) -> "Dataset":
+        manifest = Manifest.latest(output)
+        if manifest is None:
+            raise UserError(f"{output} holds no data set. Run `towerline preprocess` first.")
+        return cls(output, manifest)
+
+    @cached_property
+    def days(self) -> list[Day]:
+        """Oldest first."""
+        return [
+            Day(
+                day_name(day.number),
+                day.examples,
+                day.first_time,
+                day.last_time,
+                [self.store.path(shard.name) for shard in day.shards],
+                f"{day.examples_hash:016x}",
+            )
+            for day in self.manifest.days
+        ]
+
+    def catalogue(self) -> Catalogue:
+        table = self.store.read(self.manifest.entities["items"].file)
+        return Catalogue(
+            ids=whole(table["id"]),
+            features=_bags(table["values"], table["weights"], self._feature_size("items")),
+            active=table["active"].to_numpy(),
+            titles=whole(table["title"]),
+            tags=whole(table["tags"]),
+            released=table["released"].to_numpy(),
+        )
+
+    def users(self) -> Entities:
+        table = self.store.read(self.manifest.entities["users"].file)
+        features = _bags(table["values"], table["weights"], self._feature_size("users"))
+        return Entities(whole(table["id"]), features)
+
+    @cached_property
+    def erased_users(self) -> np.ndarray:
+        """The identities of erased users, whose id is now ""."""
+        ids = self.store.read(self.manifest.entities["users"].file, ["id"])["id"]
+        return np.flatnonzero(pc.equal(ids, "").to_numpy())
+
+    def interactions(
+        self, since: int | None = None, until: int | None = None, users: np.ndarray | None = None
+    ) -> Interactions:
+        return _interactions(self._in_order(_INTERACTION_COLUMNS, since, until, users))
+
+    def interaction_batches(
+        self, since: int | None = None, until: int | None = None, users: np.ndarray | None = None
+    ) -> Iterator[Interactions]:
+        """The same events in bounded pieces, oldest day first. A large day is cut by user."""
+        tables = self._tables(_INTERACTION_COLUMNS, since, until, users)
+        return (_interactions(table) for table in tables if len(table))
+
+    def contexts(self, since: int | None = None, until: int | None = None) -> Bags:
+        """The context of each row of `interactions(since, until)`."""
+        table = self._in_order(["time", "context_values", "context_weights"], since, until, None)
+        return _bags(table["context_values"], table["context_weights"], self.context_size)
+
+    def pasts(
+        self, users: np.ndarray, times: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Row splits and items: each user's positives strictly before the time, oldest first."""
+        users = np.asarray(users, np.int64)
+        times = np.full(len(users), _NEVER) if times is None else np.asarray(times, np.int64)
+        table = self._in_order(["time", "user", "item", "label"], None, None, users[users >= 0])
+        table = table.filter(table["label"])
+        user = table["user"].to_numpy()
+        order = stable_order(user)
+        # Rows are in order of time, so "before a time" is "before a row", which packs with a user.
+        keys = user[order].astype(np.int64) << 32 | order
+        before = np.searchsorted(table["time"].to_numpy(), times)
+        starts, stops = np.searchsorted(keys, [users << 32, users << 32 | before])
+        splits, rows = windows(starts, stops)
+        return splits, table["item"].to_numpy()[order][rows]
+
+    def _feature_size(self, table: str) -> int:
+        return self.manifest.features[table].size if table in self.manifest.features else 0
+
+    def _tables(
+        self, columns: Sequence[str], since: int | None, until: int | None, users: np.ndarray | None
+    ) -> Iterator[pa.Table]:
+        """At least one table, perhaps empty."""
+        bounds = [-_NEVER if since is None else since, _NEVER if until is None else until]
+        spans = self.manifest.spans
+        needed = [s for s in spans if s.last_time >= bounds[0] and s.first_time < bounds[1]]
+        for span in needed or spans[-1:]:
+            table = self.store.read(span.file, columns)
+            start, stop = np.searchsorted(table["time"].to_numpy(), bounds)
+            table = table.slice(start, max(stop - start, 0))
+            yield table if users is None else table.filter(np.isin(table["user"].to_numpy(), users))
+
+    def _in_order(
+        self, columns: Sequence[str], since: int | None, until: int | None, users: np.ndarray | None
+    ) -> pa.Table:
+        table = pa.concat_tables(self._tables(columns, since, until, users))
+        time = table["time"].to_numpy()
+        if np.any(time[1:] < time[:-1]):
+            return table.take(np.argsort(time, kind="stable"))
+        return table
+
+
+def _interactions(table: pa.Table) -> Interactions:
+    return Interactions(**{name: table[name].to_numpy() for name in _INTERACTION_COLUMNS})
+
+
+def _bags(values: pa.ChunkedArray, weights: pa.ChunkedArray, size: int) -> Bags:
+    lengths = pc.list_value_length(values).to_numpy()
+    splits = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    return Bags(splits, pc.list_flatten(values).to_numpy(), pc.list_flatten(weights).to_numpy(), size)

@@ -1,0 +1,141 @@
+"""Columns to TFRecords of tf.train.Example, a batch at a time.
+
+The stock encoder and writer visit every item of every history, and order a record's features at
+random. Here each item is encoded once and its windows are copied, which is several times faster
+and gives the same bytes on every run.
+"""
+
+import struct
+from collections.abc import Callable
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.lib.stride_tricks import sliding_window_view
+
+_FLOAT_LIST, _INT64_LIST = 2, 3  # field numbers in tf.train.Feature
+
+
+class Packed:
+    """Numbers in protobuf's packed form, from which each example takes one or a range."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.kind = _FLOAT_LIST if values.dtype.kind == "f" else _INT64_LIST
+        if self.kind == _FLOAT_LIST:
+            self.each = _binary(values.astype("<f4"), np.arange(len(values) + 1) * 4)
+        else:
+            self.each = _varints(values)
+
+    def ranges(self, starts: np.ndarray, stops: np.ndarray) -> pa.Array:
+        """The bytes of `values[starts[r]:stops[r]]`, for each r."""
+        offsets, data = _offsets(self.each), np.frombuffer(self.each.buffers()[2], np.uint8)
+        if np.array_equal(starts[1:], stops[:-1]):
+            return _binary(data, offsets[np.append(starts, stops[-1:])])
+        first, sizes = offsets[starts], offsets[stops] - offsets[starts]
+        width = int(sizes.max())
+        padded = np.concatenate([data, np.zeros(width, np.uint8)])
+        return _trimmed(sliding_window_view(padded, width)[first], sizes)
+
+
+def scalars(values: np.ndarray) -> tuple[int, pa.Array]:
+    """A feature with one value an example."""
+    packed = Packed(values)
+    return packed.kind, packed.each
+
+
+def lists(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> tuple[int, pa.Array]:
+    """A feature whose example r is `values[starts[r]:stops[r]]`."""
+    packed = Packed(values)
+    return packed.kind, packed.ranges(starts, stops)
+
+
+def records(features: dict[str, tuple[int, pa.Array]]) -> tuple[memoryview, np.ndarray]:
+    """The bytes of a TFRecord file, and the offset of each record and of the end."""
+    parts = []
+    for name, (kind, payloads) in features.items():
+        parts += [_by_size(_sizes(payloads), _feature_head(name, kind)), payloads]
+    head = _by_size(sum(map(_sizes, parts)), lambda size: _field_head(1, size))
+    examples = _joined(head, *parts)
+    checksums = np.fromiter(
+        map(google_crc32c.value, examples.to_numpy(zero_copy_only=False)), np.uint32, len(examples)
+    )
+    tails = _binary(_masked(checksums).astype("<u4"), np.arange(len(examples) + 1) * 4)
+    framed = _joined(_by_size(_sizes(examples), _record_head), examples, tails)
+    return memoryview(framed.buffers()[2]), _offsets(framed)
+
+
+def _feature_head(name: str, kind: int) -> Callable[[int], bytes]:
+    """What stands before `size` bytes of values: a map entry, its Feature and its list."""
+
+    def head(size: int) -> bytes:
+        inner = _field_head(1, size) if size else b""
+        for number in (kind, 2):
+            inner = _field_head(number, len(inner) + size) + inner
+        inner = _field_head(1, len(name)) + name.encode() + inner
+        return _field_head(1, len(inner) + size) + inner
+
+    return head
+
+
+def _field_head(number: int, size: int) -> bytes:
+    head = [number << 3 | 2]
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size])
+
+
+def _record_head(size: int) -> bytes:
+    length = struct.pack("<Q", size)
+    return length + struct.pack("<I", _masked(google_crc32c.value(length)))
+
+
+def _masked(checksum: np.ndarray | int) -> np.ndarray:
+    """TFRecord stores each CRC-32C rotated, plus a constant."""
+    return np.asarray(((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def _varints(values: np.ndarray) -> pa.Array:
+    rest = values.astype(np.int64).view(np.uint64)
+    width = max(1, -(-int(rest.max(initial=0)).bit_length() // 7))
+    digits, sizes = np.empty((len(rest), width), np.uint8), np.ones(len(rest), np.uint8)
+    for place in range(width):
+        more = (rest > 0x7F).view(np.uint8)
+        digits[:, place] = rest.astype(np.uint8) | more << 7
+        sizes += more
+        rest >>= np.uint64(7)
+    return _trimmed(digits, sizes)
+
+
+def _trimmed(rows: np.ndarray, sizes: np.ndarray) -> pa.Array:
+    """The first `sizes[r]` bytes of each row of a matrix."""
+    starts = np.arange(len(rows) + 1) * rows.shape[1]
+    if np.all(sizes == rows.shape[1]):
+        return _binary(rows, starts)
+    offsets = np.repeat(starts, 2)[:-1]
+    offsets[1::2] += sizes
+    return _binary(rows, offsets).take(np.arange(0, 2 * len(rows), 2))
+
+
+def _by_size(sizes: np.ndarray, head: Callable[[int], bytes]) -> pa.Array:
+    encoded = pa.array(sizes).dictionary_encode()
+    heads = pa.array([head(size) for size in encoded.dictionary.to_pylist()], pa.large_binary())
+    return heads.take(encoded.indices)
+
+
+def _joined(*parts: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
+
+
+def _binary(data: np.ndarray, offsets: np.ndarray) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data.ravel())]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def _offsets(binary: pa.Array) -> np.ndarray:
+    return np.frombuffer(binary.buffers()[1], np.int64, len(binary) + 1)
+
+
+def _sizes(binary: pa.Array) -> np.ndarray:
+    return np.diff(_offsets(binary))
