@@ -1,0 +1,49 @@
+"""What every file format yields: the wanted columns, as the file has them."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from configs.errors import UserError
+
+
+class Broken(NamedTuple):
+    """A row that could not be cut into cells."""
+
+    row: int
+    reason: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Cells:
+    columns: dict[str, pa.Array]  # By the names that the config uses.
+    rows: np.ndarray  # Each row's number in its file, from 1, as a spreadsheet counts them.
+    broken: list[Broken] = field(default_factory=list)
+
+
+def plain(name: str) -> str:
+    """A name without its case and stray spaces."""
+    return " ".join(name.split()).casefold()
+
+
+def locate(wanted: Sequence[str], header: Sequence[str], path: str, hint: str = "") -> list[int]:
+    """Where each wanted column is. An exact name wins over one that differs in case or spaces."""
+    positions = []
+    for name in wanted:
+        found = [at for at, other in enumerate(header) if other == name]
+        found = found or [at for at, other in enumerate(header) if plain(other) == plain(name)]
+        if len(found) > 1:
+            raise UserError(f"{path} has {len(found)} columns named {name!r}. Rename all but one.")
+        if not found:
+            shown = ", ".join(repr(other[:60]) for other in header[:40]) or "none"
+            near = difflib.get_close_matches(plain(name), [plain(other) for other in header], 1)
+            guess = [other for other in header if plain(other) in near]
+            mend = f"Did you mean {guess[0]!r}?" if guess else f"Name one in the config. {hint}"
+            raise UserError(f"{path} has no column {name!r}. It has: {shown}.\n{mend}".strip())
+        positions.append(found[0])
+    return positions

@@ -1,0 +1,33 @@
+"""The quick look at every table that comes before any long work."""
+
+from configs.config import Config
+from configs.tables import Log
+from transforms.reading.entities import entity_columns
+from transforms.reading.log import read_log
+from transforms.reading.pieces import Piece
+from transforms.reading.rules import check_malformed, check_some_used
+from transforms.reading.sieve import Batch, sieves
+from transforms.reading.sources import list_files
+
+
+def check(config: Config) -> None:
+    """Files and columns exist, and the log has rows that can be read as the config says."""
+    for table in filter(None, (config.items, config.users)):
+        next(sieves(Piece(list_files(table)[0].path), table, entity_columns(table)), None)
+    _check_log(config.log)
+
+
+def _check_log(log: Log) -> None:
+    """Reads as far as the first row that is used."""
+    unused: list[Batch] = []
+    for file in list_files(log):
+        for batch in read_log(Piece(file.path), log):
+            rows = len(batch.rows) + len(batch.set_aside)
+            # A wrong setting spoils most rows. A smaller share is judged on the whole log.
+            if batch.set_aside["malformed"].to_numpy().sum() > max(rows / 2, 100):
+                check_malformed(log, rows, batch.set_aside)
+            if len(batch.rows):
+                return
+            if len(unused) < 10 and rows:
+                unused.append(batch)
+    check_some_used(log, unused)

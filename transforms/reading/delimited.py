@@ -1,0 +1,121 @@
+"""CSV, TSV and their kin, parsed by Arrow one block at a time."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from configs.tables import Table
+from transforms.reading.cells import Broken, Cells, locate
+from transforms.reading.header import Header, read_header
+from transforms.reading.lines import MAX_LINE, blocks
+
+_HINT = (
+    "If the file has no header, list its `columns`. "
+    "If its columns are split by something unusual, such as '::', set `separator`."
+)
+_MARK = "\0"  # No decoded text holds it.
+_UNIT_SEPARATOR = "\x1f"
+
+
+def names(path: str, table: Table) -> list[str] | None:
+    header = read_header(path, table)
+    return header.names if header else None
+
+
+def read(path: str, table: Table, wanted: Sequence[str]) -> Iterator[Cells]:
+    header = read_header(path, table, wanted)
+    if header is None:
+        return
+    positions = dict(zip(wanted, locate(wanted, header.names, path, _HINT), strict=True))
+    texts = _below(blocks(path, table.encoding), header.lines)
+    separator, quote = header.separator, table.quote
+    if len(separator) > 1:  # Arrow splits on one character, and such files use no quotes.
+        texts = (text.replace(header.separator, _UNIT_SEPARATOR) for text in texts)
+        separator, quote = _UNIT_SEPARATOR, ""
+    if quote:
+        texts = _whole_rows(texts, header, quote, table.escape)
+    dialect = {
+        "delimiter": separator,
+        "quote_char": quote or False,
+        "escape_char": table.escape or False,
+    }
+    above = header.lines
+    for text in filter(None, texts):
+        cells = _parse(text, header, dialect, positions, above)
+        above += len(cells.rows) + len(cells.broken)
+        yield cells
+
+
+def _below(texts: Iterator[str], lines: int) -> Iterator[str]:
+    for text in texts:
+        *skipped, rest = text.split("\n", lines)
+        lines -= len(skipped)
+        yield rest
+
+
+def _whole_rows(texts: Iterator[str], header: Header, quote: str, escape: str) -> Iterator[str]:
+    """Blocks that end outside quotes, with each badly quoted line made too wide to parse.
+
+    Arrow lets a quote that is never closed swallow the rows below it, without a word.
+    """
+    q, s, e = re.escape(quote), re.escape(header.separator), re.escape(escape)
+    escaped = f"|{e}." if escape else ""
+    quoted = f"(?<![^{s}\n]){q}(?:[^{q}{e}]++|{q}{q}{escaped})*+{q}(?= *[{s}\n])"
+    rows = re.compile(f"(?:(?:[^{q}{e}\n]++|{quoted}|(?<=[^{s}\n]){q}{escaped})*+\n)*+", re.DOTALL)
+    held = ""
+    for block in itertools.chain(filter(None, texts), [""]):
+        text, held, parts, at = held + block, "", [], 0
+        if quote not in text:
+            yield text
+            continue
+        while at < len(text):
+            end = rows.match(text, at).end()  # type: ignore[union-attr]
+            parts.append(text[at:end])
+            if end == len(text) or (block and len(text) - end < MAX_LINE):
+                held = text[end:]  # The quote may close in the next block.
+                break
+            at = text.index("\n", end) + 1
+            line = text[end : at - 1].replace(quote, _MARK)
+            parts.append(f"{line}{_MARK}{header.separator * len(header.names)}\n")
+        yield "".join(parts)
+
+
+def _parse(
+    text: str, header: Header, dialect: dict, positions: dict[str, int], above: int
+) -> Cells:
+    broken: list[Broken] = []
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        line = row.text.replace(_UNIT_SEPARATOR, header.separator)
+        reason = f"not the {len(header.names)} columns expected (see `separator`, `columns`)"
+        if _MARK in line:
+            line = line.rpartition(_MARK)[0].replace(_MARK, dialect["quote_char"])
+            reason = "a quote is not closed (see `quote`, `escape`)"
+        broken.append(Broken(above + row.number, reason, line))
+        return "skip"
+
+    content = text.encode()
+    used = {str(at): pa.string() for at in positions.values()} or {"0": pa.string()}
+    parsed = csv.read_csv(
+        pa.BufferReader(content),
+        csv.ReadOptions(
+            column_names=[str(at) for at in range(len(header.names))],
+            block_size=len(content) + 1,
+            use_threads=False,
+        ),
+        csv.ParseOptions(
+            **dialect,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        csv.ConvertOptions(column_types=used, include_columns=list(used), check_utf8=False),
+    )
+    rows = np.arange(len(parsed) + len(broken)) + above + 1
+    rows = np.delete(rows, [row.row - above - 1 for row in broken])
+    columns = {name: parsed[str(at)].combine_chunks() for name, at in positions.items()}
+    return Cells(columns, rows, broken)

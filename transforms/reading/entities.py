@@ -1,0 +1,98 @@
+"""Tables that are read whole: the catalogue, the users and labels."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from configs.errors import UserError
+from configs.tables import Items, Table, Users
+from transforms.reading import values
+from transforms.reading.features import bags, feature_columns, feature_fields, read_features
+from transforms.reading.pieces import Piece
+from transforms.reading.rules import check_malformed, check_some_used
+from transforms.reading.sieve import Batch, Sieve, sieves
+from transforms.reading.sources import list_files
+from transforms.reading.values import mask
+
+
+def entity_columns(table: Users) -> list[str | None]:
+    return [table.id, *_title_and_release(table), *feature_columns(table.features)]
+
+
+def read_entities(table: Users) -> Batch:
+    """One row for each id, in order of first mention: id, title, released, `feature.<name>`."""
+    title, released = _title_and_release(table)
+    fixed = [("id", pa.string()), ("title", pa.string()), ("released", pa.float32())]
+    schema = pa.schema([*fixed, *feature_fields(table.features, "feature.")])
+
+    def convert(sieve: Sieve) -> pa.Table:
+        ids = sieve.ids(table.id)
+        sieve.unused(mask(ids.is_null()), "no id")
+        titles = values.texts(sieve.cells(title, lists=True)) if title else pa.nulls(len(sieve))
+        years = values.years(sieve.cells(released)) if released else pa.nulls(len(sieve))
+        return pa.table([ids, titles, years, *read_features(sieve, table.features)], schema=schema)
+
+    batch = _read_whole(table, entity_columns(table), convert)
+    if released and batch.rows["released"].null_count == len(batch.rows):
+        raise UserError(
+            f"Column {released!r} of {table.path} holds no years. "
+            "Point `released` at a column of years or dates, or leave it out."
+        )
+    return Batch(_merged(batch.rows), batch.set_aside)
+
+
+def read_text_columns(table: Table, names: Sequence[str]) -> pa.Table:
+    """The named columns, spelled as ids are, and null where a cell is empty."""
+
+    def convert(sieve: Sieve) -> pa.Table:
+        return pa.table({name: sieve.ids(name) for name in names})
+
+    # A caller that gets no rows set aside could not account for them.
+    return _read_whole(table.model_copy(update={"max_malformed": 0}), names, convert).rows
+
+
+def _title_and_release(table: Users) -> tuple[str | None, str | None]:
+    if not isinstance(table, Items):
+        return None, None
+    texts = [f.column or name for name, f in table.features.items() if f.type == "text"]
+    return table.title or next(iter(texts), None), table.released
+
+
+def _read_whole(
+    table: Table, wanted: Iterable[str | None], convert: Callable[[Sieve], pa.Table]
+) -> Batch:
+    batches = [
+        sieve.finish(convert(sieve))
+        for file in list_files(table)
+        for sieve in sieves(Piece(file.path), table, wanted)
+    ]
+    check_some_used(table, batches)
+    rows = pa.concat_tables(batch.rows for batch in batches)
+    set_aside = pa.concat_tables(batch.set_aside for batch in batches)
+    check_malformed(table, len(rows) + len(set_aside), set_aside)
+    return Batch(rows, set_aside)
+
+
+def _merged(rows: pa.Table) -> pa.Table:
+    """Rows that share an id pool their multi-hot values. Elsewhere the last value given wins."""
+    encoded = rows["id"].combine_chunks().dictionary_encode()
+    owners, count = encoded.indices.to_numpy(), len(encoded.dictionary)
+    if count == len(rows):
+        return rows.combine_chunks()
+    columns: dict[str, pa.Array] = {}
+    for name in rows.column_names:
+        cells = rows[name].combine_chunks()
+        if cells.type == pa.list_(pa.string()):
+            weights = rows[f"{name}.weights"].combine_chunks().flatten().to_numpy()
+            parents = owners[pc.list_parent_indices(cells).to_numpy()]
+            columns[name], columns[f"{name}.weights"] = bags(
+                parents, cells.flatten(), weights, count
+            )
+        elif name not in columns:
+            given = np.flatnonzero(mask(cells.is_valid()))
+            last = np.full(count, -1)
+            np.maximum.at(last, owners[given], given)
+            columns[name] = cells.take(pa.array(last, mask=last < 0))
+    return pa.table(columns, schema=rows.schema)

@@ -1,0 +1,183 @@
+"""Sorts rows into those that are used and those set aside, each for its first reason."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from configs.conditions import Condition
+from configs.errors import UserError
+from configs.tables import Table
+from transforms.reading import values
+from transforms.reading.cells import Cells
+from transforms.reading.pieces import Piece, read_cells
+from transforms.reading.times import TimeColumn
+from transforms.reading.values import mask
+
+SET_ASIDE = pa.schema(
+    {
+        "source": pa.string(),
+        "row": pa.int64(),
+        "reason": pa.string(),
+        "malformed": pa.bool_(),
+        "text": pa.string(),
+        "user": pa.string(),  # Null where unknown. Erasing a user finds their rows by it.
+    }
+)
+_SHOWN = 500  # characters of a row that is set aside
+_COMPARISONS = {">": pc.greater, ">=": pc.greater_equal, "<": pc.less, "<=": pc.less_equal}
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: pa.Table
+    set_aside: pa.Table
+
+
+def sieves(piece: Piece, table: Table, wanted: Iterable[str | None]) -> Iterator["Sieve"]:
+    """Streams a piece, with blank rows and those that fail `where` already set aside."""
+    conditions = [Condition.parse(text) for text in table.where]
+    names = [*wanted, *(condition.column for condition in conditions)]
+
+    @cache
+    def time_column(name: str) -> TimeColumn:
+        def whole() -> Iterator[pa.Array]:
+            return (cells.columns[name] for cells in read_cells(Piece(piece.path), table, names))
+
+        return TimeColumn(f"Column {name!r} of {piece.path}", table, whole)
+
+    for cells in read_cells(piece, table, names):
+        sieve = Sieve(piece.path, table, cells, time_column)
+        sieve.drop_filler()
+        for condition in conditions:
+            sieve.unused(~sieve.meets(condition), f"not {condition.text}")
+        yield sieve
+
+
+class Sieve:
+    """One batch of cells. Reading a column through it sets aside the rows where that fails."""
+
+    def __init__(
+        self, path: str, table: Table, cells: Cells, time_column: Callable[[str], TimeColumn]
+    ) -> None:
+        self.path, self.table = path, table
+        self._cells, self._time_column = cells, time_column
+        self._reasons: list[tuple[str, bool]] = []
+        self._verdicts = np.full(len(cells.rows), -1, np.int32)
+
+    def __len__(self) -> int:
+        return len(self._verdicts)
+
+    def unused(self, rows: np.ndarray, reason: str, malformed: bool = False) -> None:
+        if rows.any():
+            self._verdicts[rows & (self._verdicts < 0)] = len(self._reasons)
+            self._reasons.append((reason, malformed))
+
+    def malformed(self, rows: np.ndarray, reason: str) -> None:
+        self.unused(rows, reason, malformed=True)
+
+    def cells(self, name: str, lists: bool = False) -> pa.Array:
+        cells = self._cells.columns[name]
+        if values.is_list(cells) and not lists:
+            raise UserError(
+                f"Column {name!r} of {self.path} holds lists, which suit only a multi_hot or text "
+                "feature. Change its type, or save one row for each value."
+            )
+        return cells
+
+    def ids(self, name: str) -> pa.Array:
+        found, rounded = values.ids(self.cells(name))
+        self.malformed(rounded, f"{name} lost digits as a float (export it as text)")
+        return found
+
+    def numbers(self, name: str) -> pa.Array:
+        found, bad = values.numbers(self.cells(name), self.table.decimal)
+        self.malformed(bad, f"{name} is not a number (see `decimal`)")
+        return found
+
+    def times(self, name: str) -> pa.Array:
+        found = self._time_column(name).read(self.cells(name))
+        self.malformed(mask(found.is_null()), f"{name} is not a time (see `time_format`)")
+        return found
+
+    def drop_filler(self) -> None:
+        """Blank rows, and the headers that joining files leaves among the rows."""
+        blank, header = np.ones(len(self), bool), np.ones(len(self), bool)
+        for name, cells in self._cells.columns.items():
+            if not pa.types.is_string(cells.type):
+                return
+            if not (blank | header).any():
+                return
+            words = pc.utf8_trim(cells, " \t\ufeff")
+            blank &= ~mask(pc.not_equal(words, ""))
+            header &= mask(pc.equal(pc.ascii_lower(words), name.strip().lower()))
+        self.unused(blank, "blank")
+        self.unused(header, "repeated header")
+
+    def meets(self, condition: Condition) -> np.ndarray:
+        name, given = condition.column, pa.array(condition.values)
+        if condition.operator not in _COMPARISONS:
+            found = _among(self.cells(name), given, self.table.decimal)
+            return found if condition.operator == "in" else ~found
+        limit = values.numbers(given, None).values[0]
+        if limit.is_valid:
+            return mask(_COMPARISONS[condition.operator](self.numbers(name), limit))
+        iso = self.table.model_copy(update={"time_format": None})
+        limit = TimeColumn(f"`{condition.text}`", iso, lambda: [given]).read(given)[0]
+        if not limit.is_valid:
+            raise UserError(f"`where: {condition.text}` needs a number or a date like 2024-01-31.")
+        return mask(_COMPARISONS[condition.operator](self.times(name), limit))
+
+    def finish(self, rows: pa.Table) -> Batch:
+        """Splits `rows`, which has one row for each of this sieve's."""
+        aside = self._verdicts >= 0
+        parts = [SET_ASIDE.empty_table()]
+        if aside.any():
+            reasons, malformed = (
+                pa.array(part).take(self._verdicts[aside])
+                for part in zip(*self._reasons, strict=True)
+            )
+            shown: list[pa.Array | str] = []
+            for name, cells in self._cells.columns.items():
+                shown += [f", {name}=" if shown else f"{name}=", values.texts(cells.filter(aside))]
+            text = pc.binary_join_element_wise(*shown, "", null_handling="replace")
+            users = rows["user"].filter(aside) if "user" in rows.column_names else None
+            parts.append(self._set_aside(self._cells.rows[aside], reasons, malformed, text, users))
+            rows = rows.filter(~aside)
+        if self._cells.broken:
+            numbers, reasons, text = map(pa.array, zip(*self._cells.broken, strict=True))
+            filler = values.matches(text, r"^([\s,;|]*$|\s*#)")
+            reasons = pc.if_else(filler, "blank or comment", reasons)
+            parts.append(self._set_aside(numbers, reasons, ~filler, text, None))
+        return Batch(rows, pa.concat_tables(parts).sort_by("row"))
+
+    def _set_aside(
+        self,
+        rows: pa.Array,
+        reasons: pa.Array,
+        malformed: pa.Array,
+        text: pa.Array,
+        users: pa.Array | None,
+    ) -> pa.Table:
+        source, text = pa.repeat(self.path, len(rows)), pc.utf8_slice_codeunits(text, 0, _SHOWN)
+        users = pa.nulls(len(rows)) if users is None else users
+        return pa.table([source, rows, reasons, malformed, text, users], schema=SET_ASIDE)
+
+
+def _among(cells: pa.Array, given: pa.Array, decimal: str | None) -> np.ndarray:
+    """Equal as text, whatever the case, or as numbers with a fraction. "" is a missing cell."""
+    words, wanted = (
+        pc.utf8_lower(values.ids(both).values).fill_null("") for both in (cells, given)
+    )
+    found = mask(pc.is_in(words, wanted))
+    for spellings in ({"1", "true"}, {"0", "false"}):
+        if set(wanted.to_pylist()) & spellings:
+            found |= mask(pc.is_in(words, pa.array(spellings)))
+    fractions = wanted.filter(values.matches(wanted, r"^-?\d*\.\d+$"))
+    if len(fractions):
+        number = values.numbers(cells, decimal).values
+        found |= mask(pc.is_in(number, fractions.cast(pa.float64())))
+    return found

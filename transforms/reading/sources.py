@@ -1,0 +1,84 @@
+"""Which files a table's path means, and what their names say."""
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from apache_beam.io.filesystem import BeamIOError, FileMetadata
+from apache_beam.io.filesystems import FileSystems
+
+from configs.errors import UserError
+from configs.tables import Table
+
+COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".parq": "parquet"}
+_FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+_UNREADABLE = (".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".7z", ".xz", ".avro", ".orc")
+_NOT_DATA = re.compile(
+    r"(^|/)([._][^/=]*(/|$)|~\$|(readme|licen[cs]e|thumbs\.db|desktop\.ini)[^/]*$)"
+    r"|(\.(md|ya?ml|crc|tmp|part|partial|bak)|~|/|_\$folder\$)$",
+    re.IGNORECASE,
+)
+
+
+class NoFiles(UserError):
+    """A table's path matches no file that holds anything."""
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str
+    size: int
+    modified: float
+
+
+def list_files(table: Table) -> list[SourceFile]:
+    """The table's files in order of name, without markers such as _SUCCESS and empty files."""
+    try:
+        found = _match(table.path)
+    except (BeamIOError, ValueError) as error:
+        raise UserError(f"Cannot list {table.path}: {error}") from error
+    if not found:
+        raise NoFiles(f"There is no data file at {table.path}. Check the path.")
+    sources = {
+        file.path: SourceFile(file.path, file.size_in_bytes, file.last_updated_in_seconds)
+        for file in found
+        if file.size_in_bytes
+    }
+    if not sources:
+        raise NoFiles(f"{table.path} is empty. Export it again, or check the path.")
+    return [sources[path] for path in sorted(sources)]
+
+
+def _match(path: str) -> list[FileMetadata]:
+    path = path.rstrip("/")
+    pattern = glob.escape(path) if FileSystems.exists(path) else path
+    root = re.split(r"[*?\[]", path)[0].rpartition("/")[0] if glob.has_magic(pattern) else path
+    named, inside = FileSystems.match([pattern, f"{pattern}/**"])
+    return [
+        file
+        for file in named.metadata_list + inside.metadata_list
+        if not os.path.isdir(file.path) and not _NOT_DATA.search(file.path.removeprefix(root))
+    ]
+
+
+def format_of(path: str, table: Table) -> str:
+    stem, ending = os.path.splitext(path.lower())
+    if ending in COMPRESSIONS:
+        ending = os.path.splitext(stem)[1]
+    if ending in _UNREADABLE and not table.format:
+        raise UserError(
+            f"{path} is a {ending} file. Unpack it or save it as CSV, JSON Lines or Parquet."
+        )
+    return table.format or _FORMATS.get(ending, "csv")
+
+
+def partitions_of(path: str) -> dict[str, str | None]:
+    """The columns that Hive-style folders such as `country=DE/` give every row below them."""
+    pairs = re.findall(r"(?<=/)([^/=]+)=([^/]*)(?=/)", path)
+    return {
+        unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, value in pairs
+    }
