@@ -4,8 +4,11 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from trainer.evaluation.intervals import Estimate
 from transforms import files
 from transforms.records import Record
+
+MODEL = "Debiased"
 
 
 class LabelCounts(BaseModel):
@@ -20,14 +23,6 @@ class LabelCounts(BaseModel):
     """Rows by reason, such as "unknown item" or "not judged yet"."""
     unknown_ids: list[str]
     """The first few ids that the data set does not have."""
-
-
-class Estimate(BaseModel):
-    """A mean over seeds, with its 95% bootstrap interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Similarity(Record):

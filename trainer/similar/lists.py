@@ -1,0 +1,67 @@
+"""Every item's best candidates, as the export bakes them in."""
+
+import io
+
+import numpy as np
+
+from configs.errors import UserError
+from trainer.evaluation.ranking import blas_threads
+from trainer.similar.model import Model, blocks
+from trainer.similar.record import Similarity
+from transforms import files
+
+PADDING_SCORE = np.finfo(np.float32).min
+
+
+def best(scores: np.ndarray, k: int) -> np.ndarray:
+    """The columns of each row's k highest scores, best first; all of them where it has fewer."""
+    k = min(k, scores.shape[1])
+    columns = np.empty((len(scores), k), np.int64)
+    stride = max(1, int(np.sqrt(scores.shape[1] / k)))
+    for row, found in zip(scores, columns, strict=True):
+        # The kth best of a sample is a floor for the top k, and few scores are above it.
+        floor = np.partition(row[::stride], -k)[-k]
+        above = np.flatnonzero(row > floor)
+        if len(above) < k:
+            above = np.append(above, np.flatnonzero(row == floor)[: k - len(above)])
+        top = above[np.argpartition(row[above], -k)[-k:]]
+        found[:] = top[np.lexsort((top, -row[top]))]
+    return columns
+
+
+def rank(model: Model, weights: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Scores every candidate for every item. Returns what `load` does."""
+    candidates, count = model.evidence.candidates, len(model.evidence.counts.totals)
+    items = np.full((count, k), -1, np.int32)
+    scores = np.full((count, k), PADDING_SCORE, np.float32)
+
+    def fill(seeds: np.ndarray) -> None:
+        every = model.scores(seeds, weights)
+        columns = best(every, k)
+        top = np.take_along_axis(every, columns, axis=1)
+        items[seeds, : top.shape[1]] = np.where(np.isfinite(top), candidates[columns], -1)
+        scores[seeds, : top.shape[1]] = np.maximum(top, PADDING_SCORE)
+
+    with blas_threads() as (pool, _):
+        list(pool.map(fill, blocks(np.arange(count), candidates)))
+    return items, scores
+
+
+def save(output: str, items: np.ndarray, scores: np.ndarray, record: Similarity) -> None:
+    content = io.BytesIO()
+    np.savez(content, items=items, scores=scores)
+    files.remove(Similarity.path(output))  # No record may describe other lists than its own.
+    files.write(_path(output), content.getvalue())
+    record.write(Similarity.path(output))
+
+
+def load(output: str) -> tuple[np.ndarray, np.ndarray]:
+    """Items int32 [N, k], best first and padded with -1, and their scores float32 [N, k]."""
+    if Similarity.latest(output) is None:
+        raise UserError(f"{output} has no item-to-item lists yet. `towerline run` makes them.")
+    arrays = np.load(io.BytesIO(files.read(_path(output))))
+    return arrays["items"], arrays["scores"]
+
+
+def _path(output: str) -> str:
+    return files.join(output, "similar", "lists.npz")

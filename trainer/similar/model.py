@@ -1,0 +1,117 @@
+"""score(s, c) = log(n(s, c) / n(s)) + w·z, where exp(w·z) is the candidate's inverse propensity.
+
+That is the model of Schnabel and Bennett (RecSys 2020), which cannot rank a pair that never
+co-occurs. The default adds half a session to every count, and more signals to z.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from trainer.similar.signals import Gap, Own, Product, Shared, Signal, Together
+from transforms.cooccurrence.counts import Counts
+
+PSEUDO_COUNT = 0.5
+SCORES_AT_ONCE = 3_200_000
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that is known about the items. Arrays have a row for each identity."""
+
+    counts: Counts
+    candidates: np.ndarray
+    """The identities that a list may hold, in ascending order."""
+    years: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Dates by name, such as "release year". NaN is unknown."""
+    features: Mapping[str, csr_array] = field(default_factory=dict)
+    """Each catalogue feature's token weights."""
+    tastes: np.ndarray | None = None
+    """The item tower's vectors."""
+
+
+def together(evidence: Evidence) -> Signal:
+    return Together(evidence.candidates, evidence.counts, lambda both, seed, item: both)
+
+
+def cosine(evidence: Evidence) -> Signal:
+    return Together(
+        evidence.candidates, evidence.counts, lambda both, seed, item: both / seed**0.5 / item**0.5
+    )
+
+
+def likenesses(evidence: Evidence) -> dict[str, Signal]:
+    """The signals that rank candidates sensibly by themselves."""
+    signals = {"Co-occurrence cosine": cosine(evidence)}
+    for name, tokens in evidence.features.items():
+        signals[f"Shared {name}"] = Shared(evidence.candidates, tokens)
+    if evidence.tastes is not None:
+        signals["Tower similarity"] = Product(evidence.candidates, evidence.tastes)
+    return signals
+
+
+@dataclass(frozen=True)
+class Model:
+    evidence: Evidence
+    signals: Mapping[str, Signal]
+    log_count: Signal
+    backs_off: bool
+
+    @classmethod
+    def of(cls, evidence: Evidence, preset: str) -> Self:
+        candidates, counts = evidence.candidates, evidence.counts
+        signals: dict[str, Signal] = {}
+        for name, values in {"log popularity": np.log1p(counts.totals), **evidence.years}.items():
+            known = values[np.isfinite(values)]
+            if len(known) and np.ptp(known) > 0:
+                centred = np.where(np.isfinite(values), values - np.median(known), 0)
+                signals[f"Candidate's {name}"] = Own(candidates, centred)
+                signals[f"Difference in {name}"] = Gap(candidates, centred)
+        signals["Seed's share of the candidate's sessions"] = Together(
+            candidates, counts, lambda both, seed, item: both / item
+        )
+        if preset == "paper":
+            log_count = Together(
+                candidates, counts, lambda both, seed, item: np.log(both / PSEUDO_COUNT)
+            )
+            return cls(evidence, signals, log_count, backs_off=False)
+        # This signal's weight lets the labels say how far to back off.
+        signals["Co-occur at all"] = Together(candidates, counts, lambda both, seed, item: both > 0)
+        log_count = Together(
+            candidates, counts, lambda both, seed, item: np.log1p(both / PSEUDO_COUNT)
+        )
+        return cls(evidence, signals | likenesses(evidence), log_count, backs_off=True)
+
+    def naive(self, seeds: np.ndarray) -> np.ndarray:
+        """log(n(s, c) / n(s)) as [seeds, candidates]; -inf for what cannot be listed."""
+        # `log_count` counts in half sessions, so that it is 0 only where a pair never co-occurs.
+        scores = self.log_count.of(seeds)
+        if not self.backs_off:
+            scores[scores == 0] = -np.inf
+        totals = np.maximum(self.evidence.counts.totals[seeds], 1)
+        scores += np.log(PSEUDO_COUNT / totals, dtype=np.float32)[:, None]
+        return without_seeds(scores, seeds, self.evidence.candidates)
+
+    def scores(self, seeds: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """[seeds, candidates], with one weight for each signal."""
+        scores = self.naive(seeds)
+        for signal, weight in zip(self.signals.values(), weights, strict=True):
+            signal.add(scores, seeds, float(weight))
+        return scores
+
+
+def without_seeds(scores: np.ndarray, seeds: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Sets each seed's score for itself to -inf, in place."""
+    columns = np.minimum(np.searchsorted(candidates, seeds), len(candidates) - 1)
+    rows = np.flatnonzero(candidates[columns] == seeds)
+    scores[rows, columns[rows]] = -np.inf
+    return scores
+
+
+def blocks(seeds: np.ndarray, candidates: np.ndarray) -> Iterator[np.ndarray]:
+    """The seeds, in groups whose scores are small enough to hold."""
+    step = max(1, SCORES_AT_ONCE // len(candidates))
+    return (seeds[start : start + step] for start in range(0, len(seeds), step))

@@ -1,0 +1,36 @@
+"""What plain co-occurrence would recommend, to set beside the debiased list."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from configs.config import Config
+from transforms.cooccurrence.stored import StoredCounts
+from transforms.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Cooccurring:
+    item: str
+    title: str | None
+    sessions: int
+    """How many sessions hold both this item and the seed."""
+    share: float
+    """Their share of the seed's sessions."""
+
+
+def cooccurring(config: Config, item: str, k: int) -> list[Cooccurring]:
+    """The k recommendable items that share most sessions with `item`; none for an unknown id."""
+    dataset = Dataset.open(config.output)
+    stored, catalogue = StoredCounts.required(config, dataset), dataset.catalogue()
+    seed = pc.index(catalogue.ids, item).as_py()
+    if seed < 0:
+        return []
+    row, total = stored.row(config.output, seed)
+    order = np.argsort(-row.data, kind="stable")
+    top = order[catalogue.active[row.indices[order]]][:k]
+    return [
+        Cooccurring(catalogue.ids[other].as_py(), catalogue.titles[other].as_py(), n, n / total)
+        for other, n in zip(row.indices[top].tolist(), row.data[top].tolist(), strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""How many sessions hold each pair of items."""
