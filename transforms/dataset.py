@@ -80,6 +80,12 @@ class Dataset:
         features = _bags(table["values"], table["weights"], self._feature_size("users"))
         return Entities(whole(table["id"]), features)
 
+    def tokens(self, table: str) -> pa.Array:
+        """What each feature index of a table stands for, as `name=value`. Hash buckets are null."""
+        fitted = self.manifest.features[table]
+        known = whole(self.store.read(fitted.vocabulary)["token"])
+        return pa.concat_arrays([pa.nulls(fitted.hash_buckets, known.type), known])
+
     @cached_property
     def erased_users(self) -> np.ndarray:
         """The identities of erased users, whose id is now ""."""
@@ -153,4 +159,6 @@ def _interactions(table: pa.Table) -> Interactions:
 def _bags(values: pa.ChunkedArray, weights: pa.ChunkedArray, size: int) -> Bags:
     lengths = pc.list_value_length(values).to_numpy()
     splits = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    return Bags(splits, pc.list_flatten(values).to_numpy(), pc.list_flatten(weights).to_numpy(), size)
+    return Bags(
+        splits, pc.list_flatten(values).to_numpy(), pc.list_flatten(weights).to_numpy(), size
+    )

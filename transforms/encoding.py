@@ -6,7 +6,7 @@ and gives the same bytes on every run.
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import google_crc32c
 import numpy as np
@@ -15,43 +15,46 @@ import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 
 _FLOAT_LIST, _INT64_LIST = 2, 3  # field numbers in tf.train.Feature
+_CHUNK = 16_384  # examples, few enough for their bytes to stay in the processor's cache
+
+Lists = tuple[np.ndarray, np.ndarray, np.ndarray]  # example r holds values[starts[r]:stops[r]]
 
 
-class Packed:
-    """Numbers in protobuf's packed form, from which each example takes one or a range."""
+def tfrecords(
+    scalars: dict[str, np.ndarray], lists: dict[str, Lists]
+) -> Iterator[tuple[slice, memoryview, np.ndarray]]:
+    """For each chunk of examples: their rows, their bytes, and where each starts and all end."""
+    packed = {name: _PackedLists(*feature) for name, feature in lists.items()}
+    for start in range(0, len(next(iter(scalars.values()))), _CHUNK):
+        rows = slice(start, start + _CHUNK)
+        features = {name: _packed(values[rows]) for name, values in scalars.items()}
+        yield rows, *_framed(features | {name: each[rows] for name, each in packed.items()})
 
-    def __init__(self, values: np.ndarray) -> None:
-        self.kind = _FLOAT_LIST if values.dtype.kind == "f" else _INT64_LIST
-        if self.kind == _FLOAT_LIST:
-            self.each = _binary(values.astype("<f4"), np.arange(len(values) + 1) * 4)
-        else:
-            self.each = _varints(values)
 
-    def ranges(self, starts: np.ndarray, stops: np.ndarray) -> pa.Array:
-        """The bytes of `values[starts[r]:stops[r]]`, for each r."""
-        offsets, data = _offsets(self.each), np.frombuffer(self.each.buffers()[2], np.uint8)
+def _packed(values: np.ndarray) -> tuple[int, pa.Array]:
+    """The kind of list that holds these numbers, and the bytes of each."""
+    if values.dtype.kind == "f":
+        return _FLOAT_LIST, _binary(values.astype("<f4"), np.arange(len(values) + 1) * 4)
+    return _INT64_LIST, _varints(values)
+
+
+class _PackedLists:
+    def __init__(self, values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> None:
+        self.kind, each = _packed(values)
+        offsets = _offsets(each)
+        self.starts, self.stops = offsets[starts], offsets[stops]
+        padding = np.zeros((self.stops - self.starts).max(), np.uint8)
+        self.data = np.append(np.frombuffer(each.buffers()[2], np.uint8), padding)
+
+    def __getitem__(self, rows: slice) -> tuple[int, pa.Array]:
+        starts, stops = self.starts[rows], self.stops[rows]
         if np.array_equal(starts[1:], stops[:-1]):
-            return _binary(data, offsets[np.append(starts, stops[-1:])])
-        first, sizes = offsets[starts], offsets[stops] - offsets[starts]
-        width = int(sizes.max())
-        padded = np.concatenate([data, np.zeros(width, np.uint8)])
-        return _trimmed(sliding_window_view(padded, width)[first], sizes)
+            return self.kind, _binary(self.data, np.append(starts, stops[-1]))
+        sizes = stops - starts
+        return self.kind, _trimmed(sliding_window_view(self.data, sizes.max())[starts], sizes)
 
 
-def scalars(values: np.ndarray) -> tuple[int, pa.Array]:
-    """A feature with one value an example."""
-    packed = Packed(values)
-    return packed.kind, packed.each
-
-
-def lists(values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> tuple[int, pa.Array]:
-    """A feature whose example r is `values[starts[r]:stops[r]]`."""
-    packed = Packed(values)
-    return packed.kind, packed.ranges(starts, stops)
-
-
-def records(features: dict[str, tuple[int, pa.Array]]) -> tuple[memoryview, np.ndarray]:
-    """The bytes of a TFRecord file, and the offset of each record and of the end."""
+def _framed(features: dict[str, tuple[int, pa.Array]]) -> tuple[memoryview, np.ndarray]:
     parts = []
     for name, (kind, payloads) in features.items():
         parts += [_by_size(_sizes(payloads), _feature_head(name, kind)), payloads]

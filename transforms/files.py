@@ -1,5 +1,6 @@
 """Files on any of Beam's file systems. Nothing written here is visible until it is whole."""
 
+import glob
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,4 +44,4 @@ def write(path: str, content: bytes) -> None:
 
 def remove(*paths: str) -> None:
     """Deletes the files or folders that exist."""
-    FileSystems.delete([path for path in paths if exists(path)])
+    FileSystems.delete([glob.escape(path) for path in paths if exists(path)])  # It takes globs.

@@ -37,7 +37,7 @@ class Rejects:
     """Some of one raw file's rows that were set aside as it was read."""
 
     file: Stored
-    reasons: list[str]
+    reasons: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,6 @@ class StoredEntities:
     count: int
     inputs: str  # a fingerprint of the table's files and settings
     rejects: Rejects | None = None
-    set_aside: dict[str, int] = field(default_factory=dict)
 
 
 class Manifest(Record):
@@ -114,7 +113,6 @@ class Manifest(Record):
     settings: dict[str, str] = {}
     """Fingerprints of the config, one for each kind of work that a change would redo."""
     log_path: str = ""
-    retention_days: int | None = None
     timed: bool = True
     history: int = 0
     sources: list[Source] = []
@@ -129,6 +127,7 @@ class Manifest(Record):
     """By reason."""
     validation_from: int = 0
     test_from: int = 0
+    days_built: int = 0
     notes: list[str] = []
     """What this run called out."""
 

@@ -1,0 +1,32 @@
+"""`python -m pipeline CONFIG [Beam flags]`: preprocessing, as Dataflow is launched."""
+
+import argparse
+
+from configs.loading import load
+from transforms.exits import plain_errors
+from transforms.lock import locked
+from transforms.progress import say
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m pipeline",
+        description="Turns the log into day shards. Flags that are not listed here go to Beam.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("config", help="the YAML config")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", dest="overrides")
+    arguments, beam_flags = parser.parse_known_args()
+    with plain_errors():
+        config = load(arguments.config, arguments.overrides)
+        from pipeline.preprocess import preprocess
+        from pipeline.status import pending
+
+        with locked(config.output):
+            reason = pending(config)
+            say(f"Preprocessing: {reason}." if reason else "The data set is up to date.")
+            preprocess(config, beam_flags)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Users and items: their identity indices, which only grow, and what their tables say of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from configs.tables import Users
+from pipeline.events import write_rejects
+from pipeline.work import Work, entity_tables
+from transforms.arrays import positions_in, whole
+from transforms.hashing import hash_column
+from transforms.manifest import Rejects, StoredEntities
+from transforms.reading import check_catalogue_match, read_entities
+
+_BLANK = pa.table(
+    {
+        "id": pa.array([None], pa.large_string()),
+        "title": pa.array([None], pa.large_string()),
+        "released": pa.array([np.nan], pa.float32()),
+        "tags": pa.array([[]], pa.large_list(pa.large_string())),
+        "values": pa.array([[]], pa.large_list(pa.int32())),
+        "weights": pa.array([[]], pa.large_list(pa.float32())),
+        "active": [False],
+    }
+)
+
+
+@dataclass(frozen=True)
+class Mentions:
+    """The users, or the items, that events name."""
+
+    ids: pa.Array  # in the days being built
+    kept: np.ndarray  # identities in the days that are kept
+
+    @staticmethod
+    def merge(parts: Iterable["Mentions"]) -> "Mentions":
+        parts = [Mentions.of(), *parts]
+        ids = pa.chunked_array([part.ids for part in parts]).unique()
+        return Mentions(ids, np.flatnonzero(np.bincount(np.concatenate([p.kept for p in parts]))))
+
+    @staticmethod
+    def of(*columns: pa.ChunkedArray) -> "Mentions":
+        ids = [column.unique().drop_null().cast(pa.large_string()) for column in columns]
+        return Mentions(whole(pa.chunked_array(ids, pa.large_string())), np.zeros(0, np.int64))
+
+
+@dataclass(frozen=True)
+class Grown:
+    stored: StoredEntities
+    building: np.ndarray  # bool by identity: named in the days being built
+    notes: list[str]
+
+
+def read_table(table: Users, work: Work, name: str) -> tuple[pa.Table, tuple[Rejects, ...]]:
+    batch = read_entities(table)
+    rows = (
+        batch.rows.filter(~work.blocklist.holds(batch.rows["id"]))
+        if name == "users"
+        else batch.rows
+    )
+    return rows.append_column("key", [hash_column(rows["id"])]), write_rejects(
+        work, batch.set_aside, name
+    )
+
+
+def described(rows: pa.Table, table: Users, bags: tuple[pa.Array, pa.Array] | None) -> pa.Table:
+    """Rows of a table in the stored form. `bags` are their transformed features."""
+    blank = _BLANK.take(np.zeros(len(rows), np.int32))
+    values, weights = bags or (blank["values"], blank["weights"])
+    known = [rows["id"], rows["title"], rows["released"].fill_null(np.nan), _tags(rows, table)]
+    return pa.table([*known, values, weights, np.ones(len(rows), bool)], schema=_BLANK.schema)
+
+
+def _tags(rows: pa.Table, table: Users) -> pa.Array:
+    """Each row's categorical and multi-hot values as `name=value`, by which requests filter."""
+    owners, tags = [np.zeros(0, np.int64)], [pa.array([], pa.string())]
+    for name, feature in sorted(table.features.items()):
+        cells = whole(rows[f"feature.{name}"])
+        if feature.type == "multi_hot":
+            owners.append(pc.list_parent_indices(cells).to_numpy())
+            tags.append(pc.binary_join_element_wise(name, cells.flatten(), "="))
+        elif feature.type == "categorical":
+            owners.append(pc.indices_nonzero(cells.is_valid()).cast(pa.int64()).to_numpy())
+            tags.append(pc.binary_join_element_wise(name, cells.drop_null(), "="))
+    owner = np.concatenate(owners)
+    order = np.argsort(owner, kind="stable")
+    splits = np.searchsorted(owner[order], np.arange(len(rows) + 1))
+    return pa.LargeListArray.from_arrays(splits, pa.concat_arrays(tags).take(order))
+
+
+def grow(
+    mentions: Mentions,
+    work: Work,
+    name: str,
+    before: StoredEntities | None,
+    keeps_details: bool,
+    inputs: str,
+    listed: list[pa.Table],
+    rejects: list[Rejects],
+) -> Grown:
+    """Appends the new ids, in sorted order. `listed` is the table, where it was read just now.
+
+    A row that leaves the table stays as it was, since histories still hold it.
+    """
+    table = entity_tables(work.config)[name]
+    old = work.store.read(before.file) if before else _BLANK[:0]
+    fresh = pa.concat_tables([_BLANK[:0], *listed])
+    named = pa.chunked_array([mentions.ids, *fresh["id"].chunks]).unique()
+    known = whole(old["id"])
+    ids = pa.concat_arrays([known, named.filter(positions_in(named, known) < 0).sort()])
+
+    origin = np.zeros(len(ids), np.int64)  # of each identity's row: blank, old or fresh
+    origin[: len(old) * keeps_details] = 1 + np.arange(len(old) * keeps_details)
+    origin[positions_in(fresh["id"], ids)] = 1 + len(old) + np.arange(len(fresh))
+    if name == "users":
+        erased = work.blocklist.holds(ids)
+        ids, origin[erased] = pc.if_else(erased, "", ids), 0
+    rows = pa.concat_tables([_BLANK, old, fresh]).take(origin).set_column(0, "id", ids)
+
+    building = np.zeros(len(ids), bool)
+    building[positions_in(mentions.ids, ids)] = True
+    in_log = building.copy()
+    in_log[mentions.kept] = True
+    active = origin > len(old) if listed else rows["active"].to_numpy() if table else in_log
+    notes = []
+    if table and name == "items":
+        check_catalogue_match(ids.filter(in_log), ids.filter(active), table.path)
+        if missing := int((in_log & ~active).sum()):
+            notes.append(
+                f"{missing:,} of the log's items are not in the catalogue, and not served."
+            )
+    rows = rows.drop_columns("active").append_column("active", [active])
+    file, digest = work.store.write_with_digest(work.name(f"index/{name}"), rows)
+    unchanged = before.rejects if before and table and not listed else None
+    stored = StoredEntities(file, digest, len(ids), inputs, next(iter(rejects), unchanged))
+    return Grown(stored, building, notes)
