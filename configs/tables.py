@@ -114,7 +114,7 @@ class Log(Table):
     """The column that says when. Without it there is one shard and a seeded random hold-out."""
     reward: str | None = None
     """The column that weights each example: a number, or an event type that `rewards` maps."""
-    rewards: dict[str, Weight] = {}
+    rewards: dict[str, Weight] = Field(default_factory=dict)
     """The reward for each event type, such as {view: 1, buy: 5}. Other types are set aside."""
     max_reward: float = Field(1e9, gt=0, le=1e30)
     """Larger rewards count as this much."""
@@ -124,7 +124,7 @@ class Log(Table):
     """The column that co-occurrence counts over, instead of the user."""
     label: str | None = None
     """The column in which 0, false or no marks an item that was shown and skipped."""
-    context: dict[str, Feature] = {}
+    context: dict[str, Feature] = Field(default_factory=dict)
     """Features that are known at request time."""
     max_gap_days: int = Field(366, ge=1)
     """A few rows dated further than this from all the rest are set aside as stray."""
@@ -143,7 +143,7 @@ class Log(Table):
 class Users(Table):
     id: str
     """The column with the ids that the log uses."""
-    features: dict[str, Feature] = {}
+    features: dict[str, Feature] = Field(default_factory=dict)
     """The columns that the model learns from."""
 
 

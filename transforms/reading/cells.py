@@ -27,8 +27,8 @@ class Cells:
 
 
 def plain(name: str) -> str:
-    """A name without its case and stray spaces."""
-    return " ".join(name.split()).casefold()
+    """A name without its case and stray spaces, and with a space for an underscore."""
+    return " ".join(name.replace("_", " ").split()).casefold()
 
 
 def locate(wanted: Sequence[str], header: Sequence[str], path: str, hint: str = "") -> list[int]:

@@ -31,6 +31,7 @@ def read_entities(table: Users) -> Batch:
         ids = sieve.ids(table.id)
         sieve.unused(mask(ids.is_null()), "no id")
         titles = values.texts(sieve.cells(title, lists=True)) if title else pa.nulls(len(sieve))
+        sieve.unused(_is_total(ids, titles), "a spreadsheet's total")
         years = values.years(sieve.cells(released)) if released else pa.nulls(len(sieve))
         return pa.table([ids, titles, years, *read_features(sieve, table.features)], schema=schema)
 
@@ -51,6 +52,12 @@ def read_text_columns(table: Table, names: Sequence[str]) -> pa.Table:
 
     # A caller that gets no rows set aside could not account for them.
     return _read_whole(table.model_copy(update={"max_malformed": 0}), names, convert).rows
+
+
+def _is_total(ids: pa.Array, titles: pa.Array) -> np.ndarray:
+    total = np.zeros(len(ids), bool)
+    total[-1:] = values.matches(ids[-1:], "(?i)^(grand )?totals?:?$") & mask(titles[-1:].is_null())
+    return total
 
 
 def _title_and_release(table: Users) -> tuple[str | None, str | None]:

@@ -54,10 +54,9 @@ def _lines(block: str) -> pa.Array:
 
 def _pointers(lines: pa.Array, path: str) -> dict[str, str]:
     """The JSON pointer of each key that these lines use. Nested keys are named like `user.id`."""
-    statement = f"SELECT json_group_structure(cell) FROM cells WHERE {_OBJECT}"
-    structure = json.loads(sql.query(statement, lines)[0][0].as_py() or "null")
-    if isinstance(structure, dict):
-        return dict(_leaves(structure, "", ""))
+    statement = f"SELECT DISTINCT json_structure(cell) FROM cells WHERE {_OBJECT} ORDER BY ALL"
+    if shapes := sql.query(statement, lines)[0].to_pylist():
+        return dict(leaf for shape in shapes for leaf in _leaves(json.loads(shape), "", ""))
     if pc.any(pc.not_equal(lines, "")).as_py():
         raise UserError(
             f"{path} is not JSON Lines, which has one object on each line. "

@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from configs.errors import UserError
 from configs.tables import Table
 from transforms.reading.cells import Cells, locate
 from transforms.reading.lines import opened
+from transforms.reading.values import is_readable
 
 BATCH_ROWS = 262_144
 
@@ -27,8 +29,12 @@ def group_sizes(path: str) -> list[int]:
 
 
 def names(path: str, table: Table) -> list[str] | None:
+    """The columns that can be read."""
     with _file(path) as file:
-        return _flat(file.schema_arrow.empty_table()).column_names
+        first = _flat(pa.table(next(file.iter_batches(100), file.schema_arrow.empty_table())))
+    return [
+        name for name in first.column_names if is_readable(_decoded(first[name].combine_chunks()))
+    ]
 
 
 def read(
@@ -41,6 +47,12 @@ def read(
         for batch in file.iter_batches(BATCH_ROWS, groups, sorted(set(stored)), use_threads=False):
             flat = _flat(pa.table(batch))
             columns = [_decoded(flat[name].combine_chunks()) for name in stored]
+            for name, column in zip(stored, columns, strict=True):
+                if not is_readable(column[:100]):
+                    raise UserError(
+                        f"Column {name!r} of {path} holds {column.type}. "
+                        "Save it as text, numbers, times or a list of these."
+                    )
             yield Cells(dict(zip(wanted, columns, strict=True)), np.arange(len(batch)) + above + 1)
             above += len(batch)
 

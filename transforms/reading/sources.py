@@ -17,7 +17,7 @@ _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".parq": "parquet"}
 _FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
 _UNREADABLE = (".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".7z", ".xz", ".avro", ".orc")
 _NOT_DATA = re.compile(
-    r"(^|/)([._][^/=]*(/|$)|~\$|(readme|licen[cs]e|thumbs\.db|desktop\.ini)[^/]*$)"
+    r"(^|/)([._][^/=]*(/|$)|~\$|((readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini)$)"
     r"|(\.(md|ya?ml|crc|tmp|part|partial|bak)|~|/|_\$folder\$)$",
     re.IGNORECASE,
 )
@@ -54,8 +54,10 @@ def list_files(table: Table) -> list[SourceFile]:
 
 def _match(path: str) -> list[FileMetadata]:
     path = path.rstrip("/")
-    pattern = glob.escape(path) if FileSystems.exists(path) else path
-    root = re.split(r"[*?\[]", path)[0].rpartition("/")[0] if glob.has_magic(pattern) else path
+    if FileSystems.exists(path):
+        pattern, root = glob.escape(path), path
+    else:
+        pattern, root = path, re.split(r"[*?\[]", path)[0].rpartition("/")[0]
     named, inside = FileSystems.match([pattern, f"{pattern}/**"])
     return [
         file

@@ -1,0 +1,151 @@
+import gzip
+import uuid
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from configs.config import Config
+from configs.errors import UserError
+from configs.tables import Log, Table
+from transforms import reading
+from transforms.reading import lines, parquet
+
+
+def pairs(batch):
+    return [(row["user"], row["item"]) for row in batch.rows.to_pylist()]
+
+
+def reasons(batch):
+    return [(row["row"], row["reason"], row["malformed"]) for row in batch.set_aside.to_pylist()]
+
+
+def test_double_colons_without_a_header(read, save):
+    path = save('# A comment\n\n1::"Heat" (1995)\n2::b: c\n3\n', "ratings.dat")
+    batch = read(path, separator="::", columns=["user", "item"])
+    assert pairs(batch) == [("1", '"Heat" (1995)'), ("2", "b: c")]
+    assert [row for row, _, _ in reasons(batch)] == [5]
+    with pytest.raises(UserError, match=r"(?s)no column 'user'.*`columns`.*`separator`"):
+        read(path)
+
+
+def test_ragged_rows_cost_only_themselves(read, save):
+    batch = read(save("user,item\na,1\nb\nc,3\nd,4,x,y\n"))
+    assert pairs(batch) == [("a", "1"), ("c", "3")]
+    assert batch.set_aside.select(["row", "malformed", "text"]).to_pylist() == [
+        {"row": 3, "malformed": True, "text": "b"},
+        {"row": 5, "malformed": True, "text": "d,4,x,y"},
+    ]
+
+
+@pytest.mark.parametrize("block", [5, 1000])
+def test_an_open_quote_swallows_no_rows(read, save, monkeypatch, block):
+    monkeypatch.setattr(lines, "BLOCK", block)
+    batch = read(save('user,item,note\na,1,"12 inch\nb,2,x\nc,3,"ok"\nd,4,5" nail\ne,5,"cut'))
+    assert pairs(batch) == [("b", "2"), ("c", "3"), ("d", "4")]
+    assert batch.set_aside["text"].to_pylist() == ['a,1,"12 inch', 'e,5,"cut']
+    assert batch.set_aside["row"].to_pylist() == [2, 6]
+
+
+def test_quotes_may_be_escaped_or_plain_text(read, save):
+    assert pairs(read(save('user,item\na,"x\\"y, z"\n'), escape="\\")) == [("a", 'x"y, z')]
+    assert pairs(read(save('user\titem\na\t"x" y\n'), quote="")) == [("a", '"x" y')]
+
+
+def test_joined_files_repeat_their_header(read, save):
+    batch = read(save("user,item\na,1\n\ufeffUser,Item\nb,2\n"))
+    assert pairs(batch) == [("a", "1"), ("b", "2")]
+    assert reasons(batch) == [(3, "repeated header", False)]
+
+
+def test_a_folder_skips_what_is_no_data(read, save, tmp_path):
+    for name in ["_SUCCESS", ".a.csv.crc", "README.md", "_temporary/0/a.csv", "~$a.csv"]:
+        save("user,item\nwrong,1\n", f"[1] logs/{name}")
+    save("user,item\na,1\n", "[1] logs/2024/a.csv")
+    save("item,user\n2,b\n", "[1] logs/part-00000")
+    save("user,item\n", "[1] logs/quiet.csv")
+    save("", "[1] logs/empty.csv")
+    assert pairs(read(tmp_path / "[1] logs")) == [("a", "1"), ("b", "2")]
+    assert pairs(read(tmp_path / "*/2024/*.csv")) == [("a", "1")]
+    assert pairs(read(tmp_path / "[1] logs/_temporary/0/a.csv")) == [("wrong", "1")]
+
+
+def test_hive_folders_give_columns(read, tmp_path):
+    table = pa.table({"user": ["a/b", None], "item": [1, 2], "day": ["2024-01-01", "2024-01-02"]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=["day", "user"])
+    batch = read(tmp_path, time="day")
+    assert pairs(batch) == [("a/b", "1")]
+    assert batch.rows["time"].to_pylist() == [1_704_067_200_000_000]
+    assert reasons(batch) == [(1, "no user", False)]
+
+
+def test_parquet_splits_by_row_group(read, tmp_path, monkeypatch):
+    monkeypatch.setitem(reading.pieces.__globals__, "PIECE_ROWS", 4)
+    path = str(tmp_path / "log.parquet")
+    pq.write_table(pa.table({"user": [*range(9), None], "item": range(10)}), path, 2)
+    table = Table(path=path)
+    found = reading.pieces(reading.list_files(table)[0], table)
+    assert [piece.groups for piece in found] == [range(2), range(2, 4), range(4, 5)]
+    assert pairs(read(path)) == [(str(n), str(n)) for n in range(9)]
+    assert reasons(read(path)) == [(10, "no user", False)]
+
+
+def test_nested_fields_have_dotted_names(read, save, tmp_path):
+    identity = uuid.UUID(int=2**127 + 5)
+    users = pa.array([identity.bytes], pa.uuid())
+    table = pa.table({"user": users, "p": [{"sku": 7, "n": 1}], "odd": [[{"a": 1}]]})
+    pq.write_table(table, tmp_path / "log.parquet")
+    assert pairs(read(tmp_path / "log.parquet", item="p.sku")) == [(str(identity), "7")]
+    assert parquet.names(str(tmp_path / "log.parquet"), None) == ["user", "p.sku", "p.n"]
+    with pytest.raises(UserError, match=r"Column 'odd' of .* holds list<"):
+        read(tmp_path / "log.parquet", item="odd")
+
+    path = save('{"user": 1, "p": {"sku": 7}}\n\n{"user": 2\n{"p": {"sku": "x"}}\n', "log.jsonl")
+    batch = read(path, item="p.sku")
+    assert pairs(batch) == [("1", "7")]
+    assert reasons(batch) == [
+        (2, "blank", False),
+        (3, "not a JSON object", True),
+        (4, "no user", False),
+    ]
+
+
+def test_a_large_file_arrives_in_batches(save, monkeypatch):
+    monkeypatch.setattr(lines, "BLOCK", 1000)
+    path = save("user,item\n" + "a,1\n" * 1000)
+    batches = reading.read_log(reading.Piece(path), Log(path=path, user="user", item="item"))
+    sizes = [len(batch.rows) for batch in batches]
+    assert sum(sizes) == 1000
+    assert max(sizes) < 300
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("log.csv", b"", r"log\.csv is empty"),
+        ("log.csv", b"\n\n", r"log\.csv has no rows"),
+        ("log.csv", b"user,item\n", r"log\.csv has no rows"),
+        ("log.csv", b"user,items\na,1\n", r"(?s)log\.csv has no column 'item'.*mean 'items'"),
+        ("log.csv", b"user,item,item\na,1,2\n", "2 columns named 'item'"),
+        ("log.csv", b"user,item\n,1\n", r"(?s)Every row.*row 2: no user"),
+        ("log.csv", b"user,item\n" + b"a,1,2\n" * 200, r"(?s)200 of 200 rows.*row 2.*'a,1,2'"),
+        ("log.csv", "user,item\né,1\n".encode("cp1252"), "not utf-8.*`encoding`"),
+        ("log.csv", "user,item\na,1\n".encode("utf-16-le"), "not utf-8.*`encoding`"),
+        ("log.csv.gz", gzip.compress(b"user,item\na,1\n" * 99)[:-12], r"Cannot read .*log\.csv"),
+        ("log.csv.gz", b"user,item\na,1\n", r"Cannot read .*log\.csv"),
+        ("log.csv.gz", gzip.compress(b"a" * 3 * lines.MAX_LINE), "a line of over"),
+        ("log.parquet", b"user,item\na,1\n", r"Cannot read .*log\.parquet"),
+        ("log.json", b'[{"user": 1, "item": 2}]', "not JSON Lines"),
+        ("log.xlsx", b"PK", "save it as CSV"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_check_names_the_cause(save, name, content, message):
+    log = {"path": save(content, name), "user": "user", "item": "item"}
+    with pytest.raises(UserError, match=message):
+        reading.check(Config.model_validate({"log": log, "output": "unused"}))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(reading.NoFiles, match=r"no data file at .*gone\.csv"):
+        reading.list_files(Table(path=str(tmp_path / "gone.csv")))

@@ -1,0 +1,69 @@
+"""A config in the making: settings, each with what was unsure about it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+
+class Draft:
+    """What the user has given outranks what is proposed."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        self.given = given
+        self._settings: dict[str, Any] = {}
+        self._doubts: dict[str, str] = {}
+        self._offers: list[str] = []
+
+    def get(self, key: str) -> Any:
+        return self.given.get(key, self._settings.get(key))
+
+    def set(self, key: str, value: Any, doubt: str = "") -> None:
+        self._settings[key] = self.given.get(key, value)
+        if doubt and key not in self.given:
+            self._doubts[key] = doubt
+
+    def offer(self, key: str, value: Any, effect: str) -> None:
+        """A line that is commented out."""
+        if key not in self.given:
+            self._offers.append(f"# {_line(key, value)}  # {effect}")
+
+    def section(self, key: str) -> "Draft":
+        given = self.given.get(key)
+        self._settings[key] = Draft(given if isinstance(given, dict) else {})
+        return self._settings[key]
+
+    def doubts(self) -> Iterator[str]:
+        for key, value in self._settings.items():
+            if isinstance(value, Draft):
+                yield from (f"{key}.{doubt}" for doubt in value.doubts())
+            elif key in self._doubts:
+                yield f"{_line(key, value)}. {self._doubts[key]}"
+
+    def lines(self) -> Iterator[str]:
+        rest = {key: value for key, value in self.given.items() if key not in self._settings}
+        for key, value in (self._settings | rest).items():
+            if isinstance(value, Draft):
+                yield f"{key}:"
+                yield from (f"  {line}" for line in value.lines())
+            elif key in self._doubts:
+                yield f"{_line(key, value)}  # {self._doubts[key]}"
+            elif value is not None:
+                yield _line(key, value)
+        yield from self._offers
+
+
+class _OneLine(yaml.SafeDumper):
+    """Escapes line breaks, so that no column's name can end a comment."""
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = None if data.isprintable() else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_OneLine.add_representer(str, _OneLine.represent_str)
+
+
+def _line(key: str, value: Any) -> str:
+    options = {"default_flow_style": True, "allow_unicode": True, "sort_keys": False}
+    return yaml.dump({key: value}, Dumper=_OneLine, width=10**9, **options).strip()[1:-1]  # type: ignore[call-overload]
