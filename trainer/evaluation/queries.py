@@ -1,18 +1,15 @@
 """Held-out events as queries: who asked, what they had before, and what they chose."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from transforms.arrays import groups, windows
 from transforms.columns import Bags, Interactions
-
-if TYPE_CHECKING:
-    from transforms.dataset import Dataset
+from transforms.dataset import Dataset
 
 PER_QUERY = ("user", "item", "time", "seed_item", "past_starts", "past_ends")
 
@@ -44,7 +41,7 @@ class Queries:
     def __len__(self) -> int:
         return len(self.item)
 
-    def take(self, rows: np.ndarray) -> Queries:
+    def take(self, rows: np.ndarray) -> Self:
         context = None if self.context is None else _take_bags(self.context, rows)
         columns = {name: getattr(self, name)[rows] for name in PER_QUERY}
         return replace(self, context=context, **columns)
@@ -52,17 +49,16 @@ class Queries:
     def histories(self, length: int) -> tuple[np.ndarray, np.ndarray]:
         """Each query's latest `length` events, oldest first, as row splits and items."""
         starts = np.maximum(self.past_starts, self.past_ends - length)
-        splits, positions = _ranges(starts, self.past_ends)
+        splits, positions = windows(starts, self.past_ends)
         return splits, self.past_items[positions]
 
     @cached_property
     def seen(self) -> list[Seen]:
         """The distinct items in the past, for each user who has any."""
         rows = np.flatnonzero(self.past_ends > self.past_starts)
-        rows = rows[np.argsort(self.past_starts[rows], kind="stable")]
-        starts, firsts = np.unique(self.past_starts[rows], return_index=True)
         users = []
-        for start, own in zip(starts, np.split(rows, firsts)[1:], strict=True):
+        for start, positions in groups(self.past_starts[rows]):
+            own = rows[positions]
             lengths = self.past_ends[own] - start
             past = self.past_items[start : start + lengths.max()]
             first_met = np.sort(np.unique(past, return_index=True)[1])
@@ -76,7 +72,7 @@ class Queries:
         return arrays
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Queries:
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         context = None
         if "context_size" in arrays:
             splits, values, weights, size = (
@@ -131,12 +127,6 @@ def _pasts(
     return starts, ends, items
 
 
-def _ranges(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The row splits and values of the concatenated ranges [start, end)."""
-    splits = np.concatenate([[0], np.cumsum(ends - starts)])
-    return splits, np.arange(splits[-1]) + np.repeat(starts - splits[:-1], ends - starts)
-
-
 def _take_bags(bags: Bags, rows: np.ndarray) -> Bags:
-    splits, positions = _ranges(bags.splits[:-1][rows], bags.splits[1:][rows])
+    splits, positions = windows(bags.splits[:-1][rows], bags.splits[1:][rows])
     return Bags(splits, bags.values[positions], bags.weights[positions], bags.size)

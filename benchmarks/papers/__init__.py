@@ -1,0 +1,1 @@
+"""The papers' experiments, one command each. docs/papers.md has the results."""

@@ -1,0 +1,67 @@
+"""From each method's ranks and lists to the figures that are reported."""
+
+import numpy as np
+
+from trainer.evaluation.intervals import Bootstrap, Estimate
+from trainer.evaluation.queries import Queries
+from trainer.evaluation.record import MODEL, Lead, Reach, Slice
+
+HISTORY_LENGTHS = {"0": 0, "1 to 4": 1, "5 to 19": 5, "20 to 99": 20, "100 or more": 100}
+
+
+def askers(queries: Queries) -> np.ndarray:
+    """Who asked each query: its user, else its seed item, else somebody who asks only once."""
+    nobody = -(2**32) - np.arange(len(queries))
+    anonymous = np.where(queries.seed_item >= 0, -1 - queries.seed_item, nobody)
+    return np.where(queries.user >= 0, queries.user, anonymous)
+
+
+def at_cutoffs(ranks: np.ndarray, cutoffs: list[int], users: Bootstrap) -> dict[str, Estimate]:
+    """A query has one target, so its ideal discounted gain is 1."""
+    gains = {"Recall": np.ones(len(ranks)), "NDCG": 1 / np.log2(ranks + 1), "MRR": 1 / ranks}
+    return {
+        f"{name}@{k}": users.mean(gain * (ranks <= k))
+        for name, gain in gains.items()
+        for k in cutoffs
+    }
+
+
+def leads(ranks: dict[str, np.ndarray], cutoffs: list[int], users: Bootstrap) -> list[Lead]:
+    return [
+        Lead(baseline=name, k=k, difference=users.mean(1.0 * (ranks[MODEL] <= k) - (own <= k)))
+        for name, own in ranks.items()
+        if name != MODEL
+        for k in cutoffs
+    ]
+
+
+def target_masks(queries: Queries, counts: np.ndarray, head: np.ndarray) -> dict[str, np.ndarray]:
+    in_head, new = head[queries.item], counts[queries.item] == 0
+    return {"Head": in_head, "Tail": ~in_head & ~new, "New": new}
+
+
+def history_masks(queries: Queries) -> dict[str, np.ndarray]:
+    band = np.digitize(queries.past_ends - queries.past_starts, list(HISTORY_LENGTHS.values()))
+    return {name: band == number for number, name in enumerate(HISTORY_LENGTHS, start=1)}
+
+
+def slices(
+    ranks: dict[str, np.ndarray], masks: dict[str, np.ndarray], k: int, users: Bootstrap
+) -> dict[str, Slice]:
+    return {
+        name: Slice(
+            queries=int(mask.sum()),
+            recall={method: users.mean(own <= k, mask) for method, own in ranks.items()},
+        )
+        for name, mask in masks.items()
+        if mask.any()
+    }
+
+
+def reach(lists: np.ndarray, counts: np.ndarray, head: np.ndarray, catalogue: int) -> Reach:
+    listed = lists[lists >= 0]
+    return Reach(
+        coverage=len(np.unique(listed)) / catalogue,
+        head_share=head[listed].mean(),
+        median_events=np.median(counts[listed]),
+    )

@@ -1,0 +1,87 @@
+"""The item-kNN baseline: an item scores by its cosine similarity to a query's latest items."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sp
+
+from trainer.evaluation.lists import Scored, best
+from trainer.evaluation.popularity import Past
+from trainer.evaluation.queries import Queries
+from transforms.arrays import first_of_run, stable_order
+
+HISTORY = 30
+DECAY = 0.85  # An event weighs this much of the one after it.
+NEIGHBOURS = 500
+SHRINKAGE = 200  # Added to each count, so that a few chance meetings are not a similarity.
+PAIRS = 100_000_000  # The most pairs to count: in a large log, only events that are close pair up.
+SHORTEST_BASKET = 20
+BLOCK = 256
+
+
+def neighbour_scores(past: Past, queries: Queries, boost: np.ndarray) -> Iterator[Scored]:
+    """Each query's candidates. `boost` [items] multiplies an item's score, and 0 leaves it out."""
+    profiles = _profiles(queries, len(boost))
+    needed = np.unique(profiles.indices)
+    neighbours = _neighbours(_baskets(past), needed, boost)
+    return _product_rows(profiles[:, needed], neighbours)
+
+
+def _profiles(queries: Queries, size: int) -> sp.csr_array:
+    """[queries, items]: recency weights on the latest events, and 1 on the seed item."""
+    splits, items = queries.histories(HISTORY)
+    rows = np.repeat(np.arange(len(queries)), np.diff(splits))
+    weights = DECAY ** (splits[rows + 1] - 1 - np.arange(len(items)))
+    seeded = np.flatnonzero(queries.seed_item >= 0)
+    places = np.r_[rows, seeded], np.r_[items, queries.seed_item[seeded]]
+    weights = np.r_[weights, np.ones(len(seeded))].astype(np.float32)
+    return sp.csr_array((weights, places), (len(queries), size))
+
+
+def _baskets(past: Past) -> sp.csr_array:
+    """[baskets, items] of ones. A basket is a run of one user's events, or else one seed item's."""
+    seeded = np.flatnonzero(past.seed_item >= 0)
+    owner = np.where(past.user >= 0, past.user, -2 - past.seed_item)
+    items = np.insert(past.item, seeded, past.seed_item[seeded])
+    owner = np.insert(owner, seeded, owner[seeded])
+    order = stable_order(owner)[::-1]  # Newest first, so that the newest run is whole.
+    order = order[owner[order] != -1]
+    sizes = np.unique(owner[order], return_counts=True)[1]
+
+    length = sizes.max(initial=SHORTEST_BASKET)
+    while length > SHORTEST_BASKET and sizes @ np.minimum(sizes, length) > PAIRS:
+        length = int(length * 0.9)
+    place = np.arange(len(order)) - first_of_run(owner[order])
+    splits = np.append(np.flatnonzero(place % length == 0), len(order)).astype(np.int32)
+    baskets = sp.csr_array(
+        (np.ones(len(order), np.float32), items[order], splits), (len(splits) - 1, len(past.counts))
+    )
+    baskets.sum_duplicates()
+    baskets.data[:] = 1
+    return baskets
+
+
+def _neighbours(baskets: sp.csr_array, needed: np.ndarray, boost: np.ndarray) -> sp.csr_array:
+    """[needed, items]: the highest boosted similarities of each needed item."""
+    scale = (np.bincount(baskets.indices, minlength=len(boost)) + SHRINKAGE) ** -0.5
+    holding = baskets.T.tocsr()[needed]
+    holding.data *= scale[np.repeat(needed, np.diff(holding.indptr))]
+    baskets.data *= (scale * boost)[baskets.indices]
+    baskets.eliminate_zeros()
+    kept_items, kept_scores = [np.zeros(0, np.int32)], [np.zeros(0, np.float32)]
+    for items, scores in _product_rows(holding, baskets):
+        top = best(scores, NEIGHBOURS)
+        kept_items.append(items[top])
+        kept_scores.append(scores[top])
+    splits = np.cumsum([len(items) for items in kept_items])
+    entries = np.concatenate(kept_scores), np.concatenate(kept_items), splits
+    return sp.csr_array(entries, (len(needed), len(boost)))
+
+
+def _product_rows(left: sp.csr_array, right: sp.csr_array) -> Iterator[Scored]:
+    """The rows of a sparse product that would be too large to hold."""
+    for start in range(0, left.shape[0], BLOCK):
+        product = left[start : start + BLOCK] @ right
+        for first, end in pairwise(product.indptr):
+            yield product.indices[first:end], product.data[first:end]
