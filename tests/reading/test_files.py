@@ -80,7 +80,7 @@ def test_hive_folders_give_columns(read, tmp_path):
 
 
 def test_parquet_splits_by_row_group(read, tmp_path, monkeypatch):
-    monkeypatch.setitem(reading.pieces.__globals__, "PIECE_ROWS", 4)
+    monkeypatch.setattr(reading.formats, "PIECE_ROWS", 4)
     path = str(tmp_path / "log.parquet")
     pq.write_table(pa.table({"user": [*range(9), None], "item": range(10)}), path, 2)
     table = Table(path=path)

@@ -75,6 +75,12 @@ def test_what_cannot_be_known_is_asked_for(save, tmp_path, content, message, ove
     assert load(propose(save(content), to=target, overrides=overrides)).log.item == "item"
 
 
+def test_null_users_are_filtered_out(save, read, tmp_path):
+    path = save("user,item\na,1\n\\N,2\nNULL,3\n")
+    config = load(propose(path, to=tmp_path / "config.yaml"))
+    assert read(path, where=config.log.where).rows["user"].to_pylist() == ["a"]
+
+
 def test_an_existing_config_is_kept(save):
     target = save("mine", "config.yaml")
     with pytest.raises(UserError, match="exists already"):

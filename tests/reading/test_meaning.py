@@ -13,8 +13,10 @@ def column(batch, name):
 
 
 def test_ids_that_lost_digits_are_malformed(read, save, tmp_path):
-    batch = read(save("user,item\n1.23457E+18,a\n17850.0,b\n12E45,c\n1.50,d\n"))
-    assert column(batch, "user") == ["17850", "12E45", "1.50"]
+    batch = read(
+        save("user,item\n1.23457E+18,a\n17850.0,b\n12E45,c\n1.50,d\n1e+05,e\n1.2345678E7,f\n")
+    )
+    assert column(batch, "user") == ["17850", "12E45", "1.50", "100000", "12345678"]
     assert batch.set_aside["malformed"].to_pylist() == [True]
     users = [2.0**60, 17850.0, 1e15, float("nan")]
     pq.write_table(pa.table({"user": users, "item": range(4)}), tmp_path / "log.parquet")

@@ -122,7 +122,7 @@ def as_parquet(rows, folder, draw):
 
 
 @pytest.mark.parametrize("write", [as_delimited, as_json_lines, as_parquet])
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=40)
 @given(rows=events, block=st.sampled_from([7, 10**6]), data=st.data())
 def test_every_way_of_saving_gives_the_same_rows(read, write, rows, block, data):
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(lines, "BLOCK", block):

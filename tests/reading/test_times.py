@@ -44,7 +44,7 @@ def times(read, save):
     ],
 )
 def test_spellings_of_one_instant(times, cell):
-    assert times(cell) == [micros("2024-01-31T13:05")]
+    assert times(cell) == times(cell, "never") == [micros("2024-01-31T13:05")]
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,12 @@ def test_a_date_starts_at_local_midnight(times, cell):
 )
 def test_what_is_no_time_is_set_aside(times, cell):
     assert times("2024-01-01", cell) == [micros("2024-01-01T00:00")]
+
+
+def test_a_column_may_mix_spellings(times):
+    cells = ["1706706300", "1706706300000", "2024-01-31T13:05Z", "2024-01-31 22:05"]
+    assert times(*cells, timezone="Asia/Tokyo") == [micros("2024-01-31T13:05")] * 4
+    assert times("2024-01-31", "1/1/05 13:05:00") == [micros("2024-01-31T00:00")]
 
 
 def test_day_and_month_are_never_guessed(times, monkeypatch):

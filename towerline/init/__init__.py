@@ -34,10 +34,12 @@ def propose(
 
     config = Draft(given)
     events = Sample.of(loading.absolute(log), "log", config.section("log"))
-    catalogue = items and Sample.of(loading.absolute(items), "items", config.section("items"))
+    catalogue = (
+        Sample.of(loading.absolute(items), "items", config.section("items")) if items else None
+    )
     for sample in filter(None, (events, catalogue)):
         sample.draft.set("path", _relative(sample.table.path, os.path.dirname(target)))
-    draft_log(events, catalogue or None)
+    draft_log(events, catalogue)
     if catalogue:
         draft_catalogue(catalogue, events)
     if (share := repeat_share(events)) > MANY_REPEATS:

@@ -21,7 +21,7 @@ class Draft:
     def set(self, key: str, value: Any, doubt: str = "") -> None:
         self._settings[key] = self.given.get(key, value)
         if doubt and key not in self.given:
-            self._doubts[key] = doubt
+            self._doubts[key] = f"{self._doubts.get(key, '')} {doubt}".strip()
 
     def offer(self, key: str, value: Any, effect: str) -> None:
         """A line that is commented out."""

@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from configs.errors import UserError
 from towerline.init.sample import Sample, words_of
 from transforms.reading import values
-from transforms.reading.times import DAY, TimeColumn, patterns_for
+from transforms.reading.spellings import patterns_for
+from transforms.reading.times import DAY, TimeColumn
 
 ROLES = ("user", "item", "seed_item", "time", "session", "label")
 _USERS = (
@@ -61,6 +62,7 @@ def draft_log(log: Sample, catalogue: Sample | None) -> None:
     binary = [name for name in log.named(_LABELS) if not values.flags(log.columns[name]).bad.any()]
     _choose(log, "label", binary, "Rows where it is 0 count as shown and skipped.")
     _rewards(log)
+    _anonymous(log)
 
 
 def repeat_share(log: Sample) -> float:
@@ -124,6 +126,17 @@ def _times(log: Sample, name: str, time_format: str | None) -> pa.Array:
     cells = log.filled(name)
     table = log.table.model_copy(update={"time_format": time_format})
     return TimeColumn(f"Column {name!r} of {table.path}", table, lambda: [cells]).read(cells)
+
+
+def _anonymous(log: Sample) -> None:
+    """The reader takes NULL for an id like any other, which would make one huge user."""
+    name = log.draft.get("user")
+    if name in log.columns:
+        users = log.filled(name)
+        words = users.filter(values.present(users).is_null()).unique().to_pylist()
+        if words:
+            conditions = [*(log.draft.get("where") or ()), *(f"{name} != {word}" for word in words)]
+            log.draft.set("where", conditions, f"{words[0]} looks like no user at all.")
 
 
 def _rewards(log: Sample) -> None:

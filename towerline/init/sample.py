@@ -15,7 +15,7 @@ from configs.tables import Table
 from towerline.init.draft import Draft
 from transforms.reading import Piece, list_files, values
 from transforms.reading.cells import plain
-from transforms.reading.pieces import read_cells, stored_names
+from transforms.reading.formats import read_cells, stored_names
 from transforms.reading.sources import partitions_of
 
 FILES, ROWS = 24, 240_000

@@ -6,8 +6,8 @@ meaning (`log`, `entities`). `rules` holds what can be judged only on a whole ta
 
 from transforms.reading.checks import check
 from transforms.reading.entities import read_entities, read_text_columns
+from transforms.reading.formats import Piece, pieces
 from transforms.reading.log import log_schema, read_log
-from transforms.reading.pieces import Piece, pieces
 from transforms.reading.rules import (
     check_catalogue_match,
     check_malformed,

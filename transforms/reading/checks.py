@@ -3,24 +3,27 @@
 from configs.config import Config
 from configs.tables import Log
 from transforms.reading.entities import entity_columns
+from transforms.reading.formats import Piece
 from transforms.reading.log import read_log
-from transforms.reading.pieces import Piece
 from transforms.reading.rules import check_malformed, check_some_used
 from transforms.reading.sieve import Batch, sieves
-from transforms.reading.sources import list_files
+from transforms.reading.sources import SourceFile, list_files
 
 
 def check(config: Config) -> None:
     """Files and columns exist, and the log has rows that can be read as the config says."""
     for table in filter(None, (config.items, config.users)):
         next(sieves(Piece(list_files(table)[0].path), table, entity_columns(table)), None)
-    _check_log(config.log)
+    found = list_files(config.log)
+    _check_log(config.log, found)
+    if len(found) > 1:  # An export that changes, changes in its newest file.
+        next(read_log(Piece(found[-1].path), config.log), None)
 
 
-def _check_log(log: Log) -> None:
+def _check_log(log: Log, found: list[SourceFile]) -> None:
     """Reads as far as the first row that is used."""
     unused: list[Batch] = []
-    for file in list_files(log):
+    for file in found:
         for batch in read_log(Piece(file.path), log):
             rows = len(batch.rows) + len(batch.set_aside)
             # A wrong setting spoils most rows. A smaller share is judged on the whole log.

@@ -10,7 +10,7 @@ from configs.errors import UserError
 from configs.tables import Items, Table, Users
 from transforms.reading import values
 from transforms.reading.features import bags, feature_columns, feature_fields, read_features
-from transforms.reading.pieces import Piece
+from transforms.reading.formats import Piece
 from transforms.reading.rules import check_malformed, check_some_used
 from transforms.reading.sieve import Batch, Sieve, sieves
 from transforms.reading.sources import list_files

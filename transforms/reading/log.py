@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from configs.tables import Log
 from transforms.reading import values
 from transforms.reading.features import feature_columns, feature_fields, read_features
-from transforms.reading.pieces import Piece
+from transforms.reading.formats import Piece
 from transforms.reading.sieve import Batch, Sieve, sieves
 from transforms.reading.values import mask
 

@@ -13,7 +13,7 @@ from configs.errors import UserError
 from configs.tables import Table
 from transforms.reading import values
 from transforms.reading.cells import Cells
-from transforms.reading.pieces import Piece, read_cells
+from transforms.reading.formats import Piece, read_cells
 from transforms.reading.times import TimeColumn
 from transforms.reading.values import mask
 

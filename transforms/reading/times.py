@@ -1,6 +1,7 @@
 """Cells as instants: int64 microseconds since the epoch. The machine's zone plays no part."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,37 +12,17 @@ import pyarrow.compute as pc
 
 from configs.errors import UserError
 from configs.tables import Table
-from transforms.reading import sql
-from transforms.reading.values import NO_TEXT, mask, matches, present, texts
+from transforms.reading import spellings
+from transforms.reading.values import mask, matches, present, texts
 
 DAY = 86_400_000_000
 _UNITS = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
+_UNIT_BY_DIGITS = {9: "s", 10: "s", 13: "ms", 16: "us", 19: "ns"}
 _SPREADSHEET_1970 = 25_569  # A spreadsheet counts days from 1899-12-30.
 _FIRST, _LAST = -719_162 * DAY, 2_932_897 * DAY  # The years 1 to 9999.
 
 _NUMBER = r"^-?\d{1,19}([.,]\d+)?([eE]\+?\d\d?)?$"
 _COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?(\.0+)?$"
-_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?$"
-_ZONED = (
-    r"^(?P<local>.*(?::\d\d|T\d{4})[\d.,]*(?: ?[AaPp][Mm])?) ?"
-    r"(?:(?:UTC|GMT)?(?P<sign>[-+])(?P<hours>[01]\d):?(?P<minutes>[0-5]\d)?(?: UTC)?|[Zz]|UTC|GMT)$"
-)
-_EITHER_ORDER = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]\d{4}\b"
-_DATES = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%Y-%b-%d")
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%n", " %I:%M %p", " %I:%M:%S %p")
-_RESPELLINGS = (
-    (r"\pZ+", " "),
-    (r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
-    (r"^(\d{4})(\d\d)(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)", r"\1-\2-\3 \4:\5:\6"),
-    (r"^(\d{4})(\d\d)(\d\d)[T ]?(\d\d):?(\d\d)$", r"\1-\2-\3 \4:\5"),
-    (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
-    (
-        r"^(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?[-/., ]+(\d+)(?:T|,? |$)",
-        r"\1-\2-\3 ",
-    ),
-    (r"(:\d\d),(\d+)$", r"\1.\2"),
-    (r"(\d)([AaPp][Mm])$", r"\1 \2"),
-)
 
 
 def day_of(time: np.ndarray | pa.Array, timezone: str) -> np.ndarray:
@@ -61,9 +42,10 @@ class TimeColumn:
 
     def read(self, cells: pa.Array) -> pa.Array:
         """Null where a cell is missing or is no time."""
-        if pa.types.is_date(cells.type) or pa.types.is_timestamp(cells.type):
-            zone = getattr(cells.type, "tz", None)
-            times = cells.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())
+        typed = cells if self.table.time_format else _as_timestamps(cells)
+        if pa.types.is_date(typed.type) or pa.types.is_timestamp(typed.type):
+            zone = getattr(typed.type, "tz", None)
+            times = typed.cast(pa.timestamp("us", zone), safe=False).cast(pa.int64())
             times = times if zone else self._localised(times)
         else:
             encoded = texts(cells).dictionary_encode()
@@ -83,9 +65,8 @@ class TimeColumn:
                 counts[:] = False
                 words = pc.replace_substring_regex(words, r"^(\d+)\.0+$", r"\1")
         times = pa.nulls(len(words), pa.int64())
-        plain = matches(words, _ISO)
-        rest = mask(words.is_valid()) & ~counts & ~plain
-        for these, read in ((counts, self._counted), (plain, self._iso), (rest, self._spelled)):
+        rest = mask(words.is_valid()) & ~counts
+        for these, read in ((counts, self._counted), (rest, self._spelled)):
             if these.any():
                 times = pc.replace_with_mask(times, pa.array(these), read(words.filter(these)))
         return times
@@ -111,40 +92,16 @@ class TimeColumn:
             micros[exact] = pc.utf8_slice_codeunits(words.filter(exact), 0, -3).cast(pa.int64())
         return pa.array(micros)
 
-    def _iso(self, words: pa.Array) -> pa.Array:
-        return self._localised(_iso_micros(words))
-
     def _spelled(self, words: pa.Array) -> pa.Array:
-        """DuckDB's cast ignores offsets and PM, so only plain ISO is left to it."""
-        zoned = pc.extract_regex(words, _ZONED)
-        local = pc.coalesce(pc.struct_field(zoned, "local"), words)
-        plain = matches(local, _ISO)
-        times = _iso_micros(pc.if_else(plain, local, NO_TEXT))
-        if not plain.all():
-            others = local.filter(~plain)
-            dates = [*_DATES]
-            for pattern, replacement in _RESPELLINGS:
-                others = pc.replace_substring_regex(others, pattern, replacement)
-            either = matches(others, _EITHER_ORDER)
-            if either.any():
-                dates.insert(0, "%d-%m-%Y" if self._day_first else "%m-%d-%Y")
-            others = pc.if_else(
-                matches(others, r"\d{4}"), pc.utf8_rtrim_whitespace(others), NO_TEXT
-            )
-            formats = [date + clock for date in dates for clock in _CLOCKS]
-            times = pc.replace_with_mask(times, pa.array(~plain), _strptime(others, formats))
-        sign, hours, minutes = (pc.struct_field(zoned, at) for at in (1, 2, 3))
-        hours, minutes = (pc.utf8_lpad(part, 1, "0").cast(pa.int64()) for part in (hours, minutes))
-        minute = pc.if_else(pc.equal(sign, "-"), -60_000_000, 60_000_000)
-        offset = pc.multiply(pc.add(pc.multiply(hours, 60), minutes), minute)
-        return pc.coalesce(pc.subtract(times, offset), self._localised(times))
+        wall_clock, offset = spellings.read(words, lambda: self._day_first)
+        return pc.coalesce(pc.subtract(wall_clock, offset), self._localised(wall_clock))
 
     def _by_pattern(self, words: pa.Array, pattern: str) -> pa.Array:
         zoned = "%z" in pattern.lower() or pattern.endswith("Z")
         if pattern.endswith("%z"):
             words = pc.replace_substring_regex(words, "Z$", "+00")
         try:
-            times = _strptime(words, [pattern])
+            times = spellings.strptime(words, [pattern])
         except duckdb.Error as error:
             raise UserError(f"`time_format: {pattern}` is no strptime pattern: {error}") from error
         return times if zoned else self._localised(times)
@@ -162,7 +119,7 @@ class TimeColumn:
         example = "01/02/2024"
         for cells in self.whole():
             words = texts(cells).unique()
-            parts = pc.extract_regex(words, _EITHER_ORDER)
+            parts = pc.extract_regex(words, spellings.EITHER_ORDER)
             first, second = (
                 mask(pc.greater(pc.struct_field(parts, at).cast(pa.int8()), 12)).any()
                 for at in (0, 1)
@@ -173,28 +130,24 @@ class TimeColumn:
                 return bool(first)
             if first:
                 break
-        day_first, month_first = patterns_for(example)
+        day_first, month_first = spellings.patterns_for(example)
         raise UserError(
             f"{self.label} holds dates such as {example!r}, and does not settle whether the day or "
             f'the month comes first. Set `time_format: "{day_first}"` or `"{month_first}"`.'
         )
 
 
-def patterns_for(example: str) -> tuple[str, str]:
-    """The day-first and the month-first pattern for a time such as `01/02/2024 13:05`."""
-    date, _, clock = example.partition(" ")
-    mark = next(character for character in date if not character.isdigit())
-    noon = clock.lower().endswith("m")
-    fields = ["%I" if noon else "%H", "%M", "%S"][: clock.count(":") + 1]
-    rest = f" {':'.join(fields)}{' %p' if noon else ''}" if clock else ""
-    return f"%d{mark}%m{mark}%Y{rest}", f"%m{mark}%d{mark}%Y{rest}"
-
-
-def _iso_micros(words: pa.Array) -> pa.Array:
-    return sql.select("epoch_us(try_cast(cell AS TIMESTAMP))", words)
-
-
-def _strptime(words: pa.Array, formats: list[str]) -> pa.Array:
-    times = sql.select("epoch_us(try_strptime(cell, $formats))", words, formats=formats)
-    # %Y also takes two digits, and would make 24 the year 24.
-    return pc.if_else(pc.greater(times, _FIRST + 100 * 366 * DAY), times, None)
+def _as_timestamps(cells: pa.Array) -> pa.Array:
+    """Whole epoch times of one unit, and strict ISO 8601, cost one cast. Others stay as given."""
+    if pa.types.is_string(cells.type):
+        digits = pc.all(pc.ascii_is_decimal(cells)).as_py()
+        for kind in [pa.int64()] if digits else [pa.timestamp("us"), pa.timestamp("us", "UTC")]:
+            with suppress(pa.ArrowInvalid):
+                cells[:1].cast(kind)  # Arrow is slow to fail on many cells.
+                return _as_timestamps(cells.cast(kind))
+    elif pa.types.is_int64(cells.type) and cells.null_count < len(cells):
+        ends = pc.min_max(cells).as_py().values()
+        first, last = (_UNIT_BY_DIGITS.get(len(str(end))) for end in ends)
+        if first and first == last and min(ends) > 0:
+            return cells.cast(pa.timestamp(first, "UTC"))
+    return cells

@@ -10,6 +10,7 @@ NO_TEXT = pa.scalar(None, pa.string())
 _MISSING = pa.array(["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?", "<na>"])
 _TRUE = pa.array(["1", "true", "t", "yes", "y"])
 _FALSE = pa.array(["0", "false", "f", "no", "n", "-1"])
+_SCIENTIFIC = r"^\d([.,]\d+)?[eE]\+\d\d?$|^\d\.\d+[eE]\d\d?$"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
@@ -66,11 +67,20 @@ def ids(cells: pa.Array) -> Parsed:
         whole = (number == np.floor(number)) & ~rounded
         digits = pa.array(np.where(whole, number, 0).astype(np.int64)).cast(pa.string())
         return Parsed(pc.if_else(whole, digits, texts(cells)), rounded)
-    encoded = texts(cells).dictionary_encode()
-    distinct = encoded.dictionary
-    rounded = pc.match_substring_regex(distinct, r"^\d([.,]\d+)?[eE]\+\d\d$|^\d\.\d+e\d\d$")
-    whole = pc.replace_substring_regex(distinct, r"^(-?\d+)(\.0+|,00?)$", r"\1")
-    return Parsed(whole.take(encoded.indices), mask(rounded.take(encoded.indices)))
+    words = texts(cells)
+    if pc.all(pc.ascii_is_alnum(words), min_count=0).as_py():
+        return Parsed(words, np.zeros(len(cells), bool))
+    encoded = words.dictionary_encode()
+    whole = pc.replace_substring_regex(encoded.dictionary, r"^(-?\d+)(\.0+|,00?)$", r"\1")
+    rounded = np.zeros(len(whole), bool)
+    if (floats := matches(whole, _SCIENTIFIC)).any():
+        spelled = pc.replace_substring(whole.filter(floats), ",", ".")
+        number = spelled.cast(pa.float64())
+        # R and Spark write every digit. Spreadsheets write `E+` from 1e11 on, with six digits.
+        exact, lost = ids(number)
+        rounded[floats] = lost | (matches(spelled, r"E\+") & (number.to_numpy() >= 1e11))
+        whole = pc.replace_with_mask(whole, pa.array(floats), exact)
+    return Parsed(whole.take(encoded.indices), mask(pa.array(rounded).take(encoded.indices)))
 
 
 def present(cells: pa.Array) -> pa.Array:
@@ -85,7 +95,7 @@ def numbers(cells: pa.Array, decimal: str | None) -> Parsed:
         return Parsed(cells.cast(pa.float64(), safe=False), np.zeros(len(cells), bool))
     if pa.types.is_float64(cells.type):
         return Parsed(pc.if_else(pc.is_finite(cells), cells, None), mask(pc.is_inf(cells)))
-    if not pa.types.is_string(cells.type):
+    if pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):
         decimal = "."
     encoded = texts(cells).dictionary_encode()
     words = present(encoded.dictionary)

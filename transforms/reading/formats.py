@@ -1,4 +1,4 @@
-"""The unit of work for one Beam worker: a file, or a run of Parquet row groups."""
+"""Any format as a stream of cells, in pieces that Beam workers can share out."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ _READERS = {"csv": delimited, "jsonl": json_lines, "parquet": parquet}
 
 @dataclass(frozen=True)
 class Piece:
+    """A file, or a run of its Parquet row groups."""
+
     path: str
     groups: range | None = None
 
