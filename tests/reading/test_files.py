@@ -136,6 +136,7 @@ def test_a_large_file_arrives_in_batches(save, monkeypatch):
         ("log.csv.gz", gzip.compress(b"a" * 3 * lines.MAX_LINE), "a line of over"),
         ("log.parquet", b"user,item\na,1\n", r"Cannot read .*log\.parquet"),
         ("log.json", b'[{"user": 1, "item": 2}]', "not JSON Lines"),
+        ("log.jsonl", b'{"a":' * 5000 + b"1" + b"}" * 5000, "too deeply"),
         ("log.xlsx", b"PK", "save it as CSV"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -56,7 +56,10 @@ def _pointers(lines: pa.Array, path: str) -> dict[str, str]:
     """The JSON pointer of each key that these lines use. Nested keys are named like `user.id`."""
     statement = f"SELECT DISTINCT json_structure(cell) FROM cells WHERE {_OBJECT} ORDER BY ALL"
     if shapes := sql.query(statement, lines)[0].to_pylist():
-        return dict(leaf for shape in shapes for leaf in _leaves(json.loads(shape), "", ""))
+        try:
+            return dict(leaf for shape in shapes for leaf in _leaves(json.loads(shape), "", ""))
+        except RecursionError:
+            raise UserError(f"{path} nests objects too deeply. Export flatter rows.") from None
     if pc.any(pc.not_equal(lines, "")).as_py():
         raise UserError(
             f"{path} is not JSON Lines, which has one object on each line. "
