@@ -20,9 +20,11 @@ setup(
     install_requires=[
         "apache-beam[gcp]~=2.79.0",
         "duckdb~=2.0",
+        "google-crc32c~=1.7",
         "jinja2~=3.1",
         "matplotlib~=3.10",
         "numpy~=2.0",
+        "pandas~=3.0",
         "pyarrow>=26",
         "pydantic~=2.14",
         "pyyaml~=6.0",
@@ -31,6 +33,7 @@ setup(
         "scipy~=1.17",
         "tensorboard~=2.20",  # tf.summary needs it, and TensorFlow 2.21 does not bring it.
         "tensorflow~=2.21.0",
+        "tensorflow-metadata~=1.21.0",
         "tensorflow-recommenders==0.7.7",
         "tensorflow-serving-api~=2.19.1",
         "tensorflow-transform~=1.21.0",

@@ -1,5 +1,7 @@
 """The whole config."""
 
+from pydantic import field_validator
+
 from configs.evaluation import Evaluate
 from configs.preprocessing import Data
 from configs.section import Section
@@ -38,3 +40,13 @@ class Config(Section):
     """What a new version must pass, and how many are kept."""
     similar: Similar = Similar()
     """Debiased "more like this" lists."""
+
+    @field_validator("output")
+    @classmethod
+    def _no_pattern(cls, output: str) -> str:
+        if set(output) & set("*?["):
+            raise ValueError(
+                f"TensorFlow cannot load a model from {output}, as it reads *, ? and [ as a "
+                "pattern. Choose a folder without them."
+            )
+        return output

@@ -26,12 +26,12 @@ def load(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Config:
             "`towerline init LOG` proposes one."
         )
     for override in overrides:
-        settings = _overridden(settings, override)
+        settings = overridden(settings, override)
     try:
-        config = Config.model_validate(settings)
+        config = _anchored(Config.model_validate(settings), os.path.dirname(absolute(name)))
+        return Config.model_validate(dict(config))  # The folder's name is part of `output` now.
     except ValidationError as error:
         raise UserError(describe(error, Config, name)) from None
-    return _anchored(config, os.path.dirname(absolute(name)))
 
 
 def absolute(path: str | os.PathLike[str], folder: str = "") -> str:
@@ -74,7 +74,8 @@ def _read(path: str) -> str:
         raise UserError(f"{path} is not UTF-8 text. A config is a YAML file in UTF-8.") from None
 
 
-def _overridden(settings: dict[str, Any], override: str) -> dict[str, Any]:
+def overridden(settings: dict[str, Any], override: str) -> dict[str, Any]:
+    """A copy of raw settings with one `a.b=value` applied."""
     key, equals, text = override.partition("=")
     keys = key.strip().split(".")
     if not equals or not all(keys):

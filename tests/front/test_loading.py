@@ -72,6 +72,7 @@ MISTAKES = {
         VALID + "items: {path: a, id: i, features: {a: {typ: text}}}"
     ),
     "`output` is missing": LOG,
+    "Choose a folder without them": LOG + "output: runs[1]",
     "`index.kind` should be 'auto'": VALID + "index: {kind: fast}",
     "`items` should hold keys such as path": VALID + "items: items.csv",
     "line 3: `output` is given twice": VALID + "output: other",
