@@ -122,18 +122,24 @@ def grow(
 
     building = np.zeros(len(ids), bool)
     building[positions_in(mentions.ids, ids)] = True
-    in_log = building.copy()
-    in_log[mentions.kept] = True
-    active = origin > len(old) if listed else rows["active"].to_numpy() if table else in_log
     notes = []
-    if table and name == "items":
-        check_catalogue_match(ids.filter(in_log), ids.filter(active), table.path)
-        if missing := int((in_log & ~active).sum()):
-            notes.append(
-                f"{missing:,} of the log's items are not in the catalogue, and not served."
-            )
-    rows = rows.drop_columns("active").append_column("active", [active])
+    if name == "items":
+        in_log = building.copy()
+        in_log[mentions.kept] = True
+        active = origin > len(old) if listed else rows["active"].to_numpy() if table else in_log
+        rows = rows.drop_columns("active").append_column("active", [active])
+        notes = _compare_with_log(ids, active, in_log, table.path) if table else []
     file, digest = work.store.write_with_digest(work.name(f"index/{name}"), rows)
     unchanged = before.rejects if before and table and not listed else None
     stored = StoredEntities(file, digest, len(ids), inputs, next(iter(rejects), unchanged))
     return Grown(stored, building, notes)
+
+
+def _compare_with_log(
+    ids: pa.Array, listed: np.ndarray, in_log: np.ndarray, path: str
+) -> list[str]:
+    check_catalogue_match(ids.filter(in_log), ids.filter(listed), path)
+    missing = int(np.sum(in_log & ~listed))
+    return [f"Items of the log that are not in the catalogue, so not served: {missing:,}."] * (
+        missing > 0
+    )

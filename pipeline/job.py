@@ -31,7 +31,12 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
         | "Tasks" >> beam.FlatMap(load_tasks, work.config.data.task_events)
         | "Share tasks" >> beam.Reshuffle()
     )
-    kept = last | "Keep spans" >> _Keep(work, "spans", layout)
+    kept = (
+        last
+        | "Stored spans" >> beam.FlatMap(lambda manifest: manifest.spans)
+        | "Share spans" >> beam.Reshuffle()
+        | "Keep spans" >> beam.FlatMap(spans.kept_part, work, "index/spans", layout)
+    )
 
     mentions = (
         tasks | "Ids in new days" >> beam.FlatMap(shuffle.new_mentions, work, layout),
@@ -60,7 +65,9 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
     )
     context = []
     if work.config.log.context:
-        context = [built.parts | _FitContext(work, base.features.get("context"), boundaries)]
+        context = [
+            built.parts | "Context" >> _FitContext(work, base.features.get("context"), boundaries)
+        ]
     written = (
         built.parts
         | "By day" >> beam.GroupByKey()
@@ -69,15 +76,19 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
 
     named = [each | "Name" >> beam.Map(lambda fitted: ("context", fitted)) for each in context]
     features = (*user_features, *item_features, *named)
-    duplicates = (built.duplicates, last | "Keep duplicates" >> _Keep(work, "duplicates", layout))
+    kept_duplicates = (
+        last
+        | "Stored duplicates" >> beam.FlatMap(lambda manifest: manifest.duplicates)
+        | "Keep duplicates" >> beam.FlatMap(spans.kept_part, work, "index/duplicates", layout)
+    )
     _ = plan | "Write manifest" >> beam.Map(
         commit.write_draft,
         work,
         base=AsSingleton(last),
-        sources=AsList(plan | _Expire(work)),
+        sources=AsList(plan | "Expire" >> _Expire(work)),
         written=AsList(written),
         kept=AsList(kept),
-        duplicates=AsList(duplicates | "Duplicates" >> beam.Flatten()),
+        duplicates=AsList((built.duplicates, kept_duplicates) | "Duplicates" >> beam.Flatten()),
         users=users,
         items=items,
         features=AsList(features | "Features" >> beam.Flatten()) if features else [],
@@ -107,23 +118,11 @@ def _store_events(last: beam.PCollection, changes: Changes) -> beam.PCollection:
 
 
 @beam.ptransform_fn
-def _Keep(last: beam.PCollection, work: Work, kind: str, layout: AsSingleton) -> beam.PCollection:
-    return (
-        last
-        | "List" >> beam.FlatMap(lambda manifest: getattr(manifest, kind))
-        | beam.Reshuffle()
-        | "Cut" >> beam.FlatMap(spans.kept_part, work, f"index/{kind}", layout)
-    )
-
-
-@beam.ptransform_fn
 def _Expire(plan: beam.PCollection, work: Work) -> beam.PCollection:
-    return (
-        plan
-        | "List" >> beam.FlatMap(lambda p: [(s, work, p.expired_before) for s in p.sources])
-        | beam.Reshuffle()
-        | "Cut" >> beam.MapTuple(events.without_expired)
-    )
+    each = plan | beam.FlatMap(lambda plan: [(s, work, plan.expired_before) for s in plan.sources])
+    if work.config.data.retention_days:
+        each |= beam.Reshuffle()
+    return each | beam.MapTuple(events.without_expired)
 
 
 @beam.ptransform_fn
@@ -133,7 +132,7 @@ def _FitContext(
     from pipeline.features import Fit  # Only features need TensorFlow.
 
     rows = parts | "Rows" >> beam.MapTuple(lambda _, part: part.rows)
-    return rows | Fit(work, "context", before, rows | beam.Map(_training_rows, boundaries))
+    return rows | "Fit" >> Fit(work, "context", before, rows | beam.Map(_training_rows, boundaries))
 
 
 def _training_rows(rows: pa.Table, boundaries: tuple[int, int]) -> pa.Table:

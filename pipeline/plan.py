@@ -48,8 +48,8 @@ def make_plan(base: Manifest, sources: list[Source], work: Work, raw: dict[str, 
     if not totals:
         reasons = summed(*(source.set_aside for source in sources))
         raise UserError(
-            f"No row of {log.path} is left to learn from ({set_aside.summary(reasons) or 'empty'}). "
-            "Check the files and the `log` settings."
+            f"No row of {log.path} is left to learn from. Set aside: "
+            f"{set_aside.summary(reasons) or 'none'}. Check the files and the `log` settings."
         )
     expired_before = max(totals) + 1 - (data.retention_days or _FAR)
     sources = without_renamed(sources, set(raw), expired_before)
@@ -78,8 +78,7 @@ def _layout(rows: dict[int, int], since: int, task_events: int) -> Layout:
         spans.append(span)
         held += rows[day]
     buckets = math.ceil(sum(rows.values()) / task_events)
-    arrays = (np.array(values, np.int32) for values in (days, spans, parts))
-    return Layout(min(rows), since, *arrays, buckets=buckets)  # type: ignore[misc]
+    return Layout(min(rows), since, np.array(days), np.array(spans), np.array(parts), buckets)
 
 
 def load_tasks(plan: Plan, task_events: int) -> Iterator[list[tuple[str, Stored]]]:

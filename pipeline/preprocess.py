@@ -42,8 +42,8 @@ def _report(new: manifest.Manifest, store: Store) -> None:
     reasons |= {f"the {name}": t.rejects.reasons for name, t in new.entities.items() if t.rejects}
     for whose, counts in reasons.items():
         if counts:
-            say(
-                f"Set aside of {whose}: {set_aside.summary(counts)}. See {store.path(set_aside.NAME)}"
-            )
+            say(f"Set aside of {whose}: {set_aside.summary(counts)}.")
+    if any(reasons.values()):
+        say(f"Rows set aside are listed in {store.path(set_aside.NAME)}")
     for note in new.notes:
         say(note)

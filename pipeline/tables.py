@@ -34,7 +34,7 @@ def GrowTable(
         if has_features:
             from pipeline.features import Fit  # Only features need TensorFlow.
 
-            fitted = [rows | Fit(work, name, fitted_before, rows)]
+            fitted = [rows | "Fit" >> Fit(work, name, fitted_before, rows)]
         listed = AsList(rows | beam.Map(_describe, work, name, table, *map(AsSingleton, fitted)))
     grown = (
         mentions

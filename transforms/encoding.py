@@ -58,7 +58,9 @@ def _framed(features: dict[str, tuple[int, pa.Array]]) -> tuple[memoryview, np.n
     parts = []
     for name, (kind, payloads) in features.items():
         parts += [_by_size(_sizes(payloads), _feature_head(name, kind)), payloads]
-    head = _by_size(sum(map(_sizes, parts)), lambda size: _field_head(1, size))
+    head = _by_size(
+        np.sum([_sizes(part) for part in parts], axis=0), lambda size: _field_head(1, size)
+    )
     examples = _joined(head, *parts)
     checksums = np.fromiter(
         map(google_crc32c.value, examples.to_numpy(zero_copy_only=False)), np.uint32, len(examples)

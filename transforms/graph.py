@@ -1,5 +1,7 @@
 """Applies a table's tf.Transform graph and its vocabulary, in the pipeline and in serving."""
 
+from collections.abc import Iterator
+
 import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform as tft
@@ -52,25 +54,24 @@ class FeatureTransform(tf.Module):
     @property
     def input_specs(self) -> dict[str, tf.TensorSpec]:
         """By feature name, and by column name for weights. "" and NaN mean missing."""
-        return {spec.name: spec for spec in self._inputs().values()}
+        return {name: spec for name, _, spec in self._inputs()}
 
     def __call__(self, raw: Tensors) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """int64 values and float32 weights, ragged [B, ?]."""
         inputs = {}
-        for key, spec in self._inputs().items():
-            dense = tf.ensure_shape(tf.convert_to_tensor(raw[spec.name], spec.dtype), spec.shape)
+        for name, key, spec in self._inputs():
+            dense = tf.ensure_shape(tf.convert_to_tensor(raw[name], spec.dtype), spec.shape)
             inputs[key] = tf.RaggedTensor.from_tensor(dense) if spec.shape.rank == 2 else dense
         bags = self.graph(inputs)
         return bags["tokens"].with_values(self.vocabulary(bags["tokens"].values)), bags["weights"]
 
 
-def _request_inputs(features: dict[str, Feature]) -> dict[str, tf.TensorSpec]:
-    specs = {}
+def _request_inputs(features: dict[str, Feature]) -> Iterator[tuple[str, str, tf.TensorSpec]]:
+    """Each input's name in a request, its key in the graph, and its form."""
     for name, (values_key, weights_key) in input_keys(features).items():
         feature = features[name]
         shape = [None, None] if feature.type == "multi_hot" else [None]
         dtype = tf.float32 if feature.type == "numeric" else tf.string
-        specs[values_key] = tf.TensorSpec(shape, dtype, name)
+        yield name, values_key, tf.TensorSpec(shape, dtype)
         if feature.weights:
-            specs[weights_key] = tf.TensorSpec(shape, tf.float32, feature.weights)
-    return specs
+            yield feature.weights, weights_key, tf.TensorSpec(shape, tf.float32)

@@ -1,0 +1,136 @@
+"""What Dataflow needs, without Dataflow: other file systems, other processes, and a dry run."""
+
+import io
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+import yaml
+from apache_beam.io.filesystem import FileMetadata
+from apache_beam.io.localfilesystem import LocalFileSystem
+from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
+
+from pipeline.preprocess import preprocess
+from transforms import files
+from transforms.dataset import Dataset
+
+WITH_BRANDS = {"id": "id", "features": {"brand": {"type": "categorical"}}}
+BRANDS = "id,brand\n" + "".join(f"i{n},b{n % 3}\n" for n in range(15))
+
+
+class RamFile(tf.io.gfile.GFile):
+    closed = False
+
+    def write(self, content):
+        super().write(bytes(content))
+
+
+class RamFileSystem(LocalFileSystem):
+    """Shows TensorFlow's ram:// to Beam, so that both know the scheme, as both know gs://."""
+
+    @classmethod
+    def scheme(cls):
+        return "ram"
+
+    def split(self, path):
+        return tuple(path.rsplit("/", 1))
+
+    def _list(self, prefix):
+        for folder, _, names in tf.io.gfile.walk(prefix) if self.exists(prefix) else ():
+            yield from (self.metadata(self.join(folder, name)) for name in names)
+
+    def metadata(self, path):
+        return FileMetadata(path, tf.io.gfile.stat(path).length, 1.0)
+
+    def exists(self, path):
+        return tf.io.gfile.exists(path)
+
+    def mkdirs(self, path):
+        for depth in range(3, path.count("/") + 2):
+            folder = "/".join(path.split("/")[:depth])
+            if not self.exists(folder):
+                tf.io.gfile.mkdir(folder)
+
+    def create(self, path, *_, **__):
+        self.mkdirs(self.split(path)[0])
+        return RamFile(path, "wb")
+
+    def open(self, path, *_, **__):
+        with RamFile(path, "rb") as file:
+            return io.BytesIO(file.read())
+
+    def rename(self, sources, targets):
+        for source, target in zip(sources, targets, strict=True):
+            tf.io.gfile.rename(source, target, overwrite=True)
+
+    def delete(self, paths):
+        for path in paths:
+            tf.io.gfile.remove(path)
+
+
+def rename_with_contents(source, target, overwrite=False, rename=tf.io.gfile.rename):
+    """tf.Transform renames folders, which gs:// can and ram:// cannot."""
+    names = tf.io.gfile.listdir(source) if tf.io.gfile.isdir(source) else []
+    rename(source, target, overwrite)
+    for name in names:
+        rename_with_contents(f"{source}/{name}", f"{target}/{name}", overwrite)
+
+
+def test_input_and_output_on_a_scheme_that_is_not_local(shop, monkeypatch):
+    monkeypatch.chdir(shop.folder)
+    monkeypatch.setattr(tf.io.gfile, "rename", rename_with_contents)
+    files.write("ram://shop/items.csv", BRANDS.encode())
+    settings = {"log": {"path": "ram://shop/log"}, "output": "ram://shop/out"}
+    settings["items"] = {"path": "ram://shop/items.csv", **WITH_BRANDS}
+    events = []
+    for day in range(2):
+        events += shop.write("day.csv", shop.day(day))
+        files.write(f"ram://shop/log/{day}.csv", (shop.log / "day.csv").read_bytes())
+        dataset = shop.run(**settings)
+    shop.assert_holds(dataset, events)
+    assert dataset.manifest.days_built == 1 and len(dataset.catalogue().features.values) == 15
+    assert [path.name for path in shop.folder.iterdir()] == ["log"]
+
+
+def test_dataflow_accepts_the_job_in_a_dry_run(shop, monkeypatch):
+    shop.write("0.csv", shop.day(0))
+    (shop.folder / "items.csv").write_text(BRANDS)
+    jobs, submit = [], DataflowRunner.run_pipeline
+    monkeypatch.setattr(
+        DataflowRunner, "run_pipeline", lambda *args: jobs.append(submit(*args)) or jobs[0]
+    )
+    flags = "--runner=DataflowRunner --dry_run=True --project=example --region=europe-west1"
+    flags += " --temp_location=gs://bucket/temp --sdk_container_image=towerline"
+
+    config = shop.config(items={"path": str(shop.folder / "items.csv"), **WITH_BRANDS})
+    preprocess(config, flags.split())
+
+    pipeline = jobs[0].job.proto_pipeline.components
+    steps = {transform.unique_name for transform in pipeline.transforms.values()}
+    assert {"Read", "By user", "Write shards"} <= steps
+    assert any("AnalyzeDataset" in step for step in steps)
+    assert any(b"towerline" in each.payload for each in pipeline.environments.values())
+    assert not (shop.output / "manifest.json").exists()
+
+
+@pytest.mark.namespace
+def test_separate_worker_processes_write_the_same_shards(shop, four_days):
+    """Beam's workers listen on all interfaces in this mode, so they get a network of their own."""
+    isolated = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
+        pytest.skip("no network namespace can be made here")
+    first, dataset, _ = four_days
+    config = shop.config(log={"path": str(first.log)}).model_dump(mode="json", exclude_unset=True)
+    (shop.folder / "config.yaml").write_text(yaml.safe_dump(config))
+
+    command = [sys.executable, "-m", "pipeline", "config.yaml", "--direct_num_workers=2"]
+    command += ["--direct_running_mode=multi_processing"]
+    subprocess.run([*isolated, *command], cwd=shop.folder, check=True, timeout=200)
+
+    def shards(dataset):
+        return [Path(file).read_bytes() for day in dataset.days for file in day.files]
+
+    assert shards(Dataset.open(str(shop.output))) == shards(dataset)
