@@ -1,0 +1,76 @@
+"""Puts the trained towers and a tuned index together, and saves them as one version's files."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from configs.config import Config
+from trainer.evaluation.queries import Queries
+from trainer.export import gate, warmup
+from trainer.export.exact import Vectors
+from trainer.export.indexing import Tuning, tune
+from trainer.export.model import Behaviour, Listing, Model, save
+from trainer.export.publishing import WITHHELD, withheld_lines
+from trainer.export.requests import Names, pasts, sample
+from trainer.export.retriever import Retriever
+from trainer.export.rows import NOBODY, Found
+from trainer.export.tags import Tags
+from trainer.frozen import FrozenTowers
+from trainer.similar import lists
+from transforms import versions
+from transforms.columns import Catalogue
+from transforms.dataset import Dataset
+from transforms.graph import FeatureTransform
+from transforms.store import write_table
+
+
+def assemble(
+    config: Config, dataset: Dataset, catalogue: Catalogue, names: Names, folder: Path
+) -> tuple[Tuning, gate.Expected]:
+    """Returns only what the gate and the record need, so that the model leaves memory."""
+    towers, values = FrozenTowers.load(config)
+    gate.check_finite(towers, values)
+    tables = sorted(dataset.manifest.features.keys() & {"items", "context"})
+    transforms = {table: FeatureTransform(dataset, table) for table in tables}
+
+    order = np.argsort(~catalogue.active, kind="stable")
+    rows = np.append(np.argsort(order, kind="stable"), NOBODY)  # By identity, and -1 stays -1.
+    active = order[: catalogue.active.sum()]
+    ids = catalogue.ids.take(active)
+    values = values[order]
+    vectors = Vectors(values, len(active))
+
+    def seen(queries: Queries) -> np.ndarray:
+        return rows[pasts(queries)][:, : None if config.exclude_seen else 0]
+
+    k = config.index.k
+    tuned_on, checked_on = sample(dataset, config.seed)
+    queries = names.embed(towers, tuned_on)
+    index, tuning = tune(
+        config.index, vectors, values[: len(active)], queries, seen(tuned_on), config.seed
+    )
+    queries = names.embed(towers, checked_on, transforms.get("context"))
+    best = gate.best_scores(vectors, queries, seen(checked_on), k)
+    expected = gate.Expected(list(names.requests(checked_on)), queries, best, ids, values)
+
+    similar = None
+    if config.similar.labels:
+        items, scores = lists.load(config.output)
+        similar = Found(rows[items[order]].astype(np.int32), scores[order])
+    listing = Listing(rows[:-1], ids.to_numpy(zero_copy_only=False))
+    behaviour = Behaviour(
+        k, config.exclude_seen, names.has_seed_item, tuning.ladder, tuning.similar_ladder
+    )
+    with tempfile.TemporaryDirectory() as assets:
+        withheld = Path(assets, Path(WITHHELD).name)
+        withheld.write_bytes(withheld_lines())
+        retriever = Retriever(index, vectors, Tags(catalogue.tags.take(active)), str(withheld))
+        model = Model(towers, transforms, retriever, listing, similar, behaviour)
+        save(model, folder)
+
+    titles = catalogue.titles.take(active)
+    write_table(str(folder / versions.ITEMS), pa.table({"id": ids, "title": titles}))
+    warmup.write(folder, model.input_specs(), ids[0].as_py(), k)
+    return tuning, expected

@@ -1,0 +1,73 @@
+"""Exact search, and the interface that the approximate indexes share with it."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import tensorflow as tf
+
+from trainer.export.rows import Found
+
+SCORES_AT_ONCE = 1 << 26
+
+
+class Vectors(tf.Module):
+    """Every item's vector. The first `size` are the catalogue, and the rest are never returned."""
+
+    def __init__(self, values: np.ndarray, size: int | None = None) -> None:
+        super().__init__()
+        self.size = len(values) if size is None else size
+        self.dimensions = values.shape[1]
+        self.values = tf.Variable(values, trainable=False)
+
+    def catalogue(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self.values)[: self.size]
+
+    def of(self, items: tf.Tensor) -> tf.Tensor:
+        return take(self.values, items)
+
+
+def take(table: tf.Variable, rows: tf.Tensor) -> tf.Tensor:
+    """After one gather from a variable itself, TensorFlow copies it whole for every other read."""
+    return tf.gather(tf.convert_to_tensor(table), rows)
+
+
+class Index(tf.Module, ABC):
+    """Finds the items with the largest inner products."""
+
+    kind: str
+    leaves: int
+    """The greatest depth."""
+
+    @abstractmethod
+    def search(self, queries: tf.Tensor, count: int | tf.Tensor, depth: int | tf.Tensor) -> Found:
+        """For `queries` [B, D], the best `count` items in `depth` leaves, with exact scores."""
+
+
+class ExactIndex(Index):
+    kind = "exact"
+    leaves = 1
+
+    def __init__(self, vectors: Vectors) -> None:
+        super().__init__()
+        self.vectors = vectors
+
+    def search(
+        self, queries: tf.Tensor, count: int | tf.Tensor, depth: int | tf.Tensor = 1
+    ) -> Found:
+        step = max(1, SCORES_AT_ONCE // self.vectors.size)
+
+        def rows(start: int | tf.Tensor) -> Found:
+            some = queries[start : start + step]
+            top = tf.math.top_k(tf.matmul(some, self.vectors.catalogue(), transpose_b=True), count)
+            return Found(top.indices, top.values)
+
+        def extended(found: Found) -> list[Found]:
+            more = rows(tf.shape(found.items)[0])
+            return [Found(*(tf.concat(pair, 0) for pair in zip(found, more, strict=True)))]
+
+        return tf.while_loop(
+            lambda found: tf.shape(found.items)[0] < tf.shape(queries)[0],
+            extended,
+            [rows(0)],
+            shape_invariants=[Found(*[tf.TensorShape([None, None])] * 2)],
+        )[0]

@@ -1,0 +1,72 @@
+"""Chooses and tunes the index of one export."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from configs import serving
+from trainer.export.exact import ExactIndex, Index, Vectors
+from trainer.export.model import similar_queries
+from trainer.export.probe import TIMED, median_ms
+from trainer.export.status import has_scann
+from trainer.export.tuning import WORTHWHILE_SHARE, Rung, Tuner, build_index, exact_top
+
+EXACT_BELOW = 30_000
+"""Where the two cross in `benchmarks.search --crossover`."""
+USUAL_REQUESTS = 0.75
+"""The share of requests whose exclusions the first search leaves room for."""
+SEEDS = 256
+
+
+@dataclass(frozen=True)
+class Tuning:
+    kind: str
+    leaves: int
+    ladder: list[Rung]
+    similar_ladder: list[Rung]
+    search_ms: float
+    exact_search_ms: float
+
+
+def tune(
+    settings: serving.Index,
+    vectors: Vectors,
+    values: np.ndarray,
+    queries: np.ndarray,
+    seen: np.ndarray,
+    seed: int,
+) -> tuple[Index, Tuning]:
+    """For the catalogue's `values`, real `queries` [Q, D], and the items they exclude [Q, ?]."""
+    k, kind = settings.k, settings.kind
+    if kind == "auto":
+        kind = "scann" if len(values) >= EXACT_BELOW and has_scann() else "exact"
+    top = exact_top(vectors, queries, k).items
+    hits = [np.isin(best, own).sum() for best, own in zip(top, seen, strict=True)]
+    spare = int(np.ceil(1.25 * np.quantile(hits, USUAL_REQUESTS)))
+
+    exact = Tuner(ExactIndex(vectors), vectors, settings.target_recall)
+    tuner = exact
+    if kind != "exact":
+        index = build_index(kind, vectors, values, queries, k, seed)
+        tuner = Tuner(index, vectors, settings.target_recall)
+    ladder = tuner.ladder(queries, k, spare)
+    if settings.kind == "auto" and ladder[0].depth > WORTHWHILE_SHARE * tuner.index.leaves:
+        tuner = exact
+    if tuner is exact:  # A longer list costs exact search little, and a second search a lot.
+        ladder = exact.ladder(queries, k, 2 * spare + k // 4)
+
+    seeds = values[np.random.default_rng(seed).integers(len(values), size=SEEDS)]
+    likes = similar_queries(seeds, np.arange(SEEDS) > 0).numpy()
+    similar_ladder = tuner.ladder(likes, k, 1)
+
+    search_ms = _search_ms(tuner.index, queries, ladder[0])
+    exact_ms = search_ms if tuner is exact else _search_ms(exact.index, queries, ladder[0])
+    index = tuner.index
+    return index, Tuning(index.kind, index.leaves, ladder, similar_ladder, search_ms, exact_ms)
+
+
+def _search_ms(index: Index, queries: np.ndarray, rung: Rung) -> float:
+    signature = [tf.TensorSpec([None, queries.shape[1]])]
+    search = tf.function(lambda batch: index.search(batch, *rung), signature, autograph=False)
+    return median_ms(search.get_concrete_function(), [tf.constant([q]) for q in queries[:TIMED]])

@@ -1,0 +1,124 @@
+"""Fills a row with the best k items that qualify, however many are excluded or filtered out.
+
+The index is searched once for the whole batch. A row that is left short climbs the ladder of longer
+searches, and past its top is searched exactly. Either way it depends on no other row.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import tensorflow as tf
+
+from trainer.export.exact import Index, Vectors
+from trainer.export.rows import Found, best, called, dot, map_rows, padded
+from trainer.export.tags import Tags
+from trainer.export.tuning import Rung
+
+SELECTIVE = 32
+"""A filter that one item in this many meets goes straight to exact search over those items."""
+
+
+class Retriever(tf.Module):
+    def __init__(self, index: Index, vectors: Vectors, tags: Tags, withheld: str) -> None:
+        """`withheld` is a file of items never to return, one a line, which include NOBODY."""
+        super().__init__()
+        self.index, self.vectors, self.tags = index, vectors, tags
+        lines = tf.lookup.TextFileInitializer(
+            withheld, tf.int64, 0, tf.int64, tf.lookup.TextFileIndex.LINE_NUMBER
+        )
+        self.withheld = tf.lookup.StaticHashTable(lines, default_value=-1)
+        number, numbers = tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int32)
+        query, names = tf.TensorSpec([vectors.dimensions]), tf.TensorSpec([None], tf.string)
+        rungs = tf.TensorSpec([None, 2], tf.int32)
+        self._shared_further = called(self._further, [query, number, numbers, names, rungs])
+
+    def top(
+        self,
+        ladder: Sequence[Rung],
+        queries: tf.Tensor,
+        k: int | tf.Tensor,
+        excluded: tf.Tensor,
+        required: tf.Tensor | None = None,
+    ) -> Found:
+        """[B, max k], for `queries` [B, D], `excluded` items [B, ?] and `required` tags [B, ?].
+
+        `k` is a number, or a tensor [B] that comes with `required`.
+        """
+        first = self.index.search(queries, *ladder[0])
+        if required is None:
+            return map_rows(partial(self._row, ladder, k, k, None), [queries, excluded, *first])
+        row = partial(self._row, ladder, tf.reduce_max(k))
+        return map_rows(row, [k, required, queries, excluded, *first])
+
+    def qualifying(self, found: Found, excluded: tf.Tensor, tags: tf.Tensor | None = None) -> Found:
+        """One row, in the same order, without what may not be returned."""
+        items, places = tf.raw_ops.ListDiff(x=found.items, y=excluded)
+        allowed = self.withheld.lookup(tf.cast(items, tf.int64)) < 0
+        if tags is not None:
+            allowed &= self.tags.held(items, tags)
+        places = tf.gather_nd(places, tf.where(allowed))
+        return Found(tf.gather(found.items, places), tf.gather(found.scores, places))
+
+    def _row(
+        self,
+        ladder: Sequence[Rung],
+        width: int | tf.Tensor,
+        k: int | tf.Tensor,
+        required: tf.Tensor | None,
+        query: tf.Tensor,
+        excluded: tf.Tensor,
+        *first: tf.Tensor,
+    ) -> Found:
+        tags = None if required is None else self.tags.identify(required)
+        found = self.qualifying(Found(*first), excluded, tags)
+        names = tf.constant([], tf.string) if required is None else required
+        rungs = tf.reshape(tf.constant(ladder[1:], tf.int32), [-1, 2])
+        return padded(
+            tf.cond(
+                tf.size(found.items) >= k,
+                lambda: Found(found.items[:k], found.scores[:k]),
+                lambda: self._shared_further(
+                    query, tf.convert_to_tensor(k), excluded, names, rungs
+                ),
+            ),
+            width,
+        )
+
+    def _further(
+        self,
+        query: tf.Tensor,
+        k: tf.Tensor,
+        excluded: tf.Tensor,
+        names: tf.Tensor,
+        rungs: tf.Tensor,
+    ) -> Found:
+        tags = self.tags.identify(names)
+        filtered = tf.size(tags) > 0
+        pairs = tf.cond(filtered, lambda: self.tags.rarest(tags), lambda: tags)
+        share = tf.where(filtered, tf.size(pairs) / self.vectors.size, 1)
+        hopeful = tf.cast(rungs[:, 0], tf.float64) * share >= tf.cast(k, tf.float64)
+        rungs = tf.gather_nd(rungs, tf.where(hopeful & (share * SELECTIVE > 1)))
+
+        def climb(step: tf.Tensor, _: Found) -> tuple[tf.Tensor, Found]:
+            items, scores = self.index.search(query[None], rungs[step, 0], rungs[step, 1])
+            return step + 1, self.qualifying(Found(items[0], scores[0]), excluded, tags)
+
+        _, found = tf.while_loop(
+            lambda step, found: (step < tf.shape(rungs)[0]) & (tf.size(found.items) < k),
+            climb,
+            (0, Found(tf.zeros([0], tf.int32), tf.zeros([0]))),
+            shape_invariants=(tf.TensorShape([]), Found(*[tf.TensorShape([None])] * 2)),
+        )
+
+        def exact() -> Found:
+            items = tf.cond(
+                filtered, lambda: self.tags.items(pairs), lambda: tf.range(self.vectors.size)
+            )
+            scores = tf.cond(
+                share < 0.25,
+                lambda: dot(query, self.vectors.of(items)),
+                lambda: tf.gather(dot(query, self.vectors.catalogue()), items),
+            )
+            return self.qualifying(Found(items, scores), excluded, tags)
+
+        return best(*tf.cond(tf.size(found.items) < k, exact, lambda: found), k)

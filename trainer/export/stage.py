@@ -1,0 +1,85 @@
+"""The export stage: assemble a version, check it in a fresh process, and publish it."""
+
+from pathlib import Path
+
+from configs.config import Config
+from configs.errors import PublishRefused, UserError
+from trainer import status as training_status
+from trainer.export import gate, probe, publishing, quality, status
+from trainer.export.assembly import assemble
+from trainer.export.record import Export, Refusal, Search
+from trainer.export.requests import Names
+from trainer.record import TrainingRecord
+from trainer.similar import status as similar_status
+from transforms import files, versions
+from transforms.dataset import Dataset
+from transforms.progress import say
+
+
+def export(config: Config) -> None:
+    status.check(config)
+    if status.pending(config) == status.SURPLUS:
+        return publishing.tidy(config)
+    dataset = Dataset.open(config.output)
+    if reason := training_status.pending(config) or similar_status.pending(config):
+        raise UserError(f"Cannot export yet: {reason}. Run `towerline run`.")
+    try:
+        with probe.started() as run, versions.staging(config.output) as staged:
+            record = _checked(config, dataset, staged, run)
+            publishing.publish(staged, record, config)
+    except PublishRefused as refusal:
+        reason = f"Not published: {refusal} {publishing.keep_serving(config, dataset)}"
+        Refusal(inputs=status.inputs(config), reason=reason).write(Refusal.path(config.output))
+        raise PublishRefused(reason) from None
+    files.remove(Refusal.path(config.output))
+    search = record.search
+    say(
+        f"Published {versions.path(config.output, record.version)}: {search.items:,} items, "
+        f"{search.kind} index, recall {search.recall:.3f}, {search.request_ms:.2f} ms a request."
+    )
+
+
+def _checked(config: Config, dataset: Dataset, staged: Path, run: probe.Probe) -> Export:
+    """Fills the staged folder, and returns its record unless the gate refuses it."""
+    catalogue = dataset.catalogue()
+    items = int(catalogue.active.sum())
+    if not items:
+        raise UserError("The catalogue is empty, so there is nothing to serve. Check `items`.")
+    names = Names(dataset.users().ids, catalogue.ids, config.log.seed_item is not None)
+    tuning, expected = assemble(config, dataset, catalogue, names, staged)
+
+    search = Search(
+        kind=tuning.kind,
+        items=items,
+        k=config.index.k,
+        leaves=tuning.leaves,
+        leaves_searched=tuning.ladder[0].depth,
+        target_recall=config.index.target_recall,
+        recall=gate.check_answers(run, str(staged), expected, config.index.target_recall),
+        requests=len(expected.queries),
+        request_ms=run(probe.request_ms, str(staged), expected.requests[0]),
+        search_ms=tuning.search_ms,
+        exact_search_ms=tuning.exact_search_ms,
+    )
+
+    training = TrainingRecord.latest(config.output)
+    assert training is not None
+    trial = training.trial()
+    comparison = "It is the first version."
+    if served := Export.latest(config.output):
+        max_drop = config.publish.max_quality_drop
+        comparison = quality.compare(
+            run, str(staged), trial, names, config.output, served, max_drop
+        )
+
+    version = versions.next_number(config.output)
+    return Export(
+        version=version,
+        model=version,
+        inputs=status.inputs(config),
+        erasures=publishing.erasures(dataset),
+        learned_until=training.learned_until,
+        search=search,
+        quality=quality.on_trial(trial, items),
+        comparison=comparison,
+    )

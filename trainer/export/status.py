@@ -1,0 +1,76 @@
+"""Whether the served version is current, and whether a config can be exported at all."""
+
+from importlib.util import find_spec
+
+from configs.config import Config
+from configs.errors import UserError
+from configs.section import fingerprint
+from configs.tables import Feature
+from trainer.export.publishing import surplus
+from trainer.export.record import Export, Refusal
+from trainer.record import TrainingRecord
+from trainer.similar.record import Similarity
+from transforms.environment import has_scann_op
+from transforms.manifest import Manifest
+
+SURPLUS = "the serving folder holds versions that are no longer wanted"
+QUERY_INPUTS = ("user_id", "history", "seed_item", "k", "exclude", "require")
+
+
+def has_scann() -> bool:
+    return find_spec("scann") is not None
+
+
+def check(config: Config) -> None:
+    kind = config.index.kind
+    if kind.startswith("scann") and not has_scann():
+        raise UserError(
+            f"`index.kind: {kind}` needs ScaNN, which exists for Linux alone. Set it to `auto`."
+        )
+    if kind == "scann-op" and not has_scann_op():
+        raise UserError(
+            "`index.kind: scann-op` needs ScaNN's TensorFlow op, which loads under TensorFlow 2.20 "
+            "alone. `make scann-op` builds that environment. Or set `index.kind: scann`, which "
+            "also runs in stock TF Serving."
+        )
+    _check_names("log.context", config.log.context, QUERY_INPUTS)
+    _check_names("items.features", config.items.features if config.items else {}, ("item_id",))
+
+
+def _check_names(section: str, features: dict[str, Feature], taken: tuple[str, ...]) -> None:
+    for name in (*features, *(feature.weights for feature in features.values())):
+        if name in taken:
+            raise UserError(
+                f"`{section}` uses the column {name!r}, and the served model has an input of that "
+                "name already. Rename the column, or leave it out."
+            )
+
+
+def inputs(config: Config) -> dict[str, str]:
+    manifest, training = Manifest.latest(config.output), TrainingRecord.latest(config.output)
+    similarity = Similarity.latest(config.output) if config.similar.labels else None
+    return {
+        "a user was erased": fingerprint(manifest and manifest.settings["erased"]),
+        "the model changed": fingerprint(training and training.fingerprint),
+        "the data set changed": fingerprint(manifest and manifest.fingerprint),
+        "the similar items changed": fingerprint(similarity and similarity.fingerprint),
+        "the `index` settings changed": fingerprint(config.index),
+        "`exclude_seen` or `seed` changed": fingerprint(config.exclude_seen, config.seed),
+    }
+
+
+def pending(config: Config) -> str | None:
+    """Why a new version must be exported, or None when the served one is current."""
+    export = Export.latest(config.output)
+    if export is None:
+        return "no version has been published"
+    changes = (why for why, now in inputs(config).items() if export.inputs.get(why) != now)
+    return next(changes, None) or (SURPLUS if surplus(config) else None)
+
+
+def refusal(config: Config) -> str | None:
+    """Why the gate refused the current model, if it did."""
+    refused = Refusal.latest(config.output)
+    return (
+        refused.reason if refused and refused.inputs == inputs(config) and pending(config) else None
+    )

@@ -1,0 +1,110 @@
+"""Builds an index, and finds how deep it must search to reach a recall."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from trainer.export.exact import ExactIndex, Index, Vectors
+from trainer.export.leaves import LeafIndex
+from trainer.export.partition import partition
+from trainer.export.rows import Found
+from trainer.export.scann_op import MIN_ITEMS, ScannOpIndex
+
+HEAD_SHARE = 0.04
+"""An item near the top for this share of the queries is read by all of them."""
+WORTHWHILE_SHARE = 0.25
+"""Reading more of the leaves than this is no faster than exact search."""
+RUNG_GROWTH = 4
+MAX_COUNT = 4096
+DEEP_QUERIES = 128
+STANDARD_ERRORS = 3
+
+
+class Rung(NamedTuple):
+    """At `depth`, even the last of the best `count` items are found at the target recall."""
+
+    count: int  # type: ignore[assignment]
+    depth: int
+
+
+def build_index(
+    kind: str, vectors: Vectors, values: np.ndarray, queries: np.ndarray, k: int, seed: int
+) -> Index:
+    """An index of the catalogue's `values`, shaped for requests like `queries`."""
+    if kind == "scann":
+        top = exact_top(vectors, queries, 2 * k).items
+        head = np.flatnonzero(np.bincount(top.ravel()) > max(1, HEAD_SHARE * len(queries)))
+        return LeafIndex(vectors, values, partition(values, queries, head, seed))
+    if kind == "scann-op" and len(values) >= MIN_ITEMS:
+        return ScannOpIndex(values)
+    return ExactIndex(vectors)
+
+
+def exact_top(vectors: Vectors, queries: np.ndarray, count: int) -> Found:
+    found = ExactIndex(vectors).search(tf.constant(queries), min(count, vectors.size))
+    return Found(found.items.numpy(), found.scores.numpy())
+
+
+def recalls(scores: np.ndarray, true_scores: np.ndarray) -> np.ndarray:
+    """Each row's share of `true_scores` [Q, n], best first. By score, so that ties are equal."""
+    rounding = 1e-5 * (1 + np.abs(true_scores[:, [0, -1]]))
+    high, low = true_scores[:, :1] + rounding[:, :1], true_scores[:, -1:] - rounding[:, 1:]
+    return np.minimum(((scores <= high) & (scores >= low)).sum(1) / true_scores.shape[1], 1)
+
+
+def standard_error(values: np.ndarray) -> float:
+    return float(values.std() / len(values) ** 0.5)
+
+
+class Tuner:
+    def __init__(self, index: Index, vectors: Vectors, target_recall: float) -> None:
+        self.index, self.vectors, self.target_recall = index, vectors, target_recall
+        number = tf.TensorSpec([], tf.int32)
+        signature = [tf.TensorSpec([None, vectors.dimensions]), number, number]
+        self.search = tf.function(index.search, input_signature=signature, autograph=False)
+
+    def ladder(self, queries: np.ndarray, k: int, spare: int = 0) -> list[Rung]:
+        """Ever longer searches. The first leaves room for `spare` excluded items among the best."""
+        counts = [min(k + spare, self.vectors.size)]
+        if self.index.leaves == 1:
+            return [Rung(counts[0], 1)]
+        while counts[-1] * RUNG_GROWTH <= min(MAX_COUNT, self.vectors.size // 16):
+            counts.append(counts[-1] * RUNG_GROWTH)
+
+        truth = exact_top(self.vectors, queries, counts[0]).scores
+        enough = partial(self._enough, queries, counts[0], truth[:, -k:])
+        depth = _least(enough, 1, self.index.leaves, tolerance=0.04)
+        ladder = [Rung(counts[0], depth or self.index.leaves)]
+
+        queries = queries[:DEEP_QUERIES]
+        truth = exact_top(self.vectors, queries, counts[-1]).scores
+        limit = int(self.index.leaves * WORTHWHILE_SHARE)
+        for count in counts[1:]:
+            last = truth[:, count - max(k, count // 8) : count]
+            enough = partial(self._enough, queries, count, last)
+            if not (depth := _least(enough, ladder[-1].depth, limit, tolerance=0.2)):
+                break
+            ladder.append(Rung(count, depth))
+        return ladder
+
+    def _enough(self, queries: np.ndarray, count: int, truth: np.ndarray, depth: int) -> bool:
+        found = recalls(self.search(queries, count, depth).scores.numpy(), truth)
+        return found.mean() - STANDARD_ERRORS * standard_error(found) >= self.target_recall
+
+
+def _least(enough: Callable[[int], bool], low: int, limit: int, tolerance: float) -> int | None:
+    """Nearly the least depth from `low` to `limit` that is enough. Deep trials are dear."""
+    if low > limit:
+        return None
+    high = low
+    while not enough(high):
+        if high == limit:
+            return None
+        low, high = high + 1, min(2 * high, limit)
+    while high - low > tolerance * high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if enough(middle) else (middle + 1, high)
+    return high

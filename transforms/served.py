@@ -1,0 +1,77 @@
+"""Calls an exported model as TF Serving does: one Session, with tensors named by signature."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from configs.errors import UserError
+from transforms.environment import has_scann_op
+
+Request = Mapping[str, Any]
+"""By input: an array, or a list with one value or one list for each row."""
+
+
+class Served:
+    def __init__(self, folder: str) -> None:
+        """`folder` is one version, on the local disk."""
+        if has_scann_op():
+            import scann  # noqa: F401  Registers its op.
+        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        try:
+            with self._session.graph.as_default():
+                model = tf.compat.v1.saved_model.load(self._session, ["serve"], folder)
+        except (OSError, DecodeError, tf.errors.OpError) as error:
+            if "Op type not registered 'Scann>" in str(error):
+                mend = "needs ScaNN's op. Use the environment that `make scann-op` builds"
+            else:
+                mend = "is damaged. Delete it and run `towerline export`"
+            raise UserError(f"The model in {folder} {mend}.") from error
+        self.signatures = model.signature_def
+
+    def specs(self, signature: str) -> dict[str, tf.TensorSpec]:
+        """By input. Each is named after its tensor in the graph."""
+        inputs = self.signatures[signature].inputs
+        return {n: tf.TensorSpec(i.tensor_shape, i.dtype, i.name) for n, i in inputs.items()}
+
+    def call(self, signature: str, request: Request) -> dict[str, np.ndarray]:
+        """Lists are padded to one width. An input that is left out is sent as missing."""
+        rows = len(next(iter(request.values())))
+        feeds = {
+            spec.name: dense(request[name], spec) if name in request else missing(spec, rows)
+            for name, spec in self.specs(signature).items()
+        }
+        fetches = {name: info.name for name, info in self.signatures[signature].outputs.items()}
+        return self._session.run(fetches, feeds)
+
+
+def missing(spec: tf.TensorSpec, rows: int, width: int = 1) -> np.ndarray:
+    shape = (rows, width)[: spec.shape.rank]
+    return np.full(shape, "" if spec.dtype == tf.string else np.nan, spec.dtype.as_numpy_dtype)
+
+
+def dense(rows: Sequence[Any] | np.ndarray, spec: tf.TensorSpec) -> np.ndarray:
+    if isinstance(rows, np.ndarray) or spec.shape.rank == 1:
+        return np.asarray(rows, spec.dtype.as_numpy_dtype)
+    array = missing(spec, len(rows), max([1, *map(len, rows)]))
+    for cells, row in zip(array, rows, strict=True):
+        cells[: len(row)] = row
+    return array
+
+
+def padded(splits: np.ndarray, identities: np.ndarray) -> np.ndarray:
+    """Ragged rows as one array [rows, ?], padded with -1."""
+    lengths = np.diff(splits)
+    array = np.full((len(lengths), max(1, lengths.max())), -1, np.int32)
+    array[np.arange(array.shape[1]) < lengths[:, None]] = identities
+    return array
+
+
+def as_ids(known: pa.Array, identities: np.ndarray) -> np.ndarray:
+    """Bytes in an array of the same shape, empty for -1."""
+    flat = identities.ravel()
+    ids = known.take(pa.array(flat, mask=flat < 0)).fill_null("").cast(pa.large_binary())
+    return ids.to_numpy(zero_copy_only=False).reshape(identities.shape)
