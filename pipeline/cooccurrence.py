@@ -42,9 +42,9 @@ def count(config: Config, beam_flags: Sequence[str] = ()) -> None:
         sessions = (
             job
             | "Periods" >> beam.Create(periods)
-            | "ReadEvents" >> beam.FlatMap(_read, config, len(periods))
+            | "ReadEvents" >> beam.FlatMap(_read, config.output, len(periods))
             | "GroupSessions" >> beam.GroupByKey()
-            | "BoundSessions" >> beam.MapTuple(_bound, config, items)
+            | "BoundSessions" >> beam.Map(_bound, config, items)
         )
         _ = (
             job
@@ -63,18 +63,19 @@ def _periods(dataset: Dataset) -> list[tuple[int, int]]:
     return list(zip(starts, [*starts[1:], dataset.days[-1].last_time + 1], strict=True))
 
 
-def _read(period: tuple[int, int], config: Config, parts: int) -> Iterator[tuple[int, Members]]:
+def _read(period: tuple[int, int], output: str, parts: int) -> Iterator[tuple[int, Members]]:
     """Sends all of a session's events to one part, whichever days they fall on."""
-    for events in Dataset.open(config.output).interaction_batches(*period):
-        sessions, items = memberships(events, has_sessions=bool(config.log.session))
+    for events in Dataset.open(output).interaction_batches(*period):
+        sessions, items = memberships(events)
         owners = sessions % parts
         for part in np.unique(owners).tolist():
             yield part, (sessions[owners == part], items[owners == part])
 
 
 def _bound(
-    part: int, members: Iterable[Members], config: Config, item_count: int
+    group: tuple[int, Iterable[Members]], config: Config, item_count: int
 ) -> tuple[int, csr_array]:
+    part, members = group
     sessions, items = map(np.concatenate, zip(*members, strict=True))
     most = config.similar.session_items
     return part, session_matrix(sessions, items, item_count, most, config.seed)

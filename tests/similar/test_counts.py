@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transforms.columns import Interactions
 from transforms.cooccurrence import counts
 from transforms.cooccurrence.counts import count_pairs
-from transforms.cooccurrence.sessions import memberships, session_matrix
+from transforms.cooccurrence.sessions import session_matrix
 
 
 @given(st.lists(st.tuples(st.integers(-3, 3), st.integers(0, 7)), min_size=1), st.integers(0, 7))
@@ -37,18 +36,3 @@ def test_pruning_keeps_the_most_frequent_and_the_most_specific(monkeypatch, pair
     held[:10, 0] = held[:, 1] = held[1:, 2] = held[:4, 3] = held[9:20, 4] = True
     found = count_pairs(session_matrix(*np.nonzero(held), 5, 5, 0), range(5), neighbours=2)
     assert found.pairs.toarray()[0].tolist() == [0, 10, 0, 4, 0]
-
-
-def test_sessions_hold_seed_items_but_not_skipped_items_or_strangers():
-    events = Interactions(
-        user=np.array([0, 0, -1, -1]),
-        item=np.array([1, 2, 3, 4]),
-        time=np.array([10, 11, 12, 13]),
-        reward=np.ones(4),
-        label=np.array([True, False, True, True]),
-        repeat=np.zeros(4, bool),
-        seed_item=np.array([0, 0, 5, -1]),
-        session=np.array([77, 77, 0, 0]),
-    )
-    matrix = session_matrix(*memberships(events, has_sessions=False), 6, 6, 0)
-    assert sorted(np.flatnonzero(row).tolist() for row in matrix.toarray()) == [[0, 1], [3, 5], [4]]

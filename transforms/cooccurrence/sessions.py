@@ -6,16 +6,11 @@ from scipy.sparse import csr_array
 from transforms.columns import Interactions
 
 
-def memberships(events: Interactions, has_sessions: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Sessions and their items: the chosen ones, and those on screen when they were chosen.
-
-    An event that belongs to nobody is a session by itself.
-    """
-    alone = (events.user < 0) & (not has_sessions)
-    sessions = np.where(alone, events.time * 1_000_003 + events.item, events.session)
+def memberships(events: Interactions) -> tuple[np.ndarray, np.ndarray]:
+    """Sessions and their items: the chosen ones, and those on screen when they were chosen."""
     on_screen = events.label & (events.seed_item >= 0)
     return (
-        np.concatenate([sessions[events.label], sessions[on_screen]]),
+        np.concatenate([events.session[events.label], events.session[on_screen]]),
         np.concatenate([events.item[events.label], events.seed_item[on_screen]]),
     )
 
