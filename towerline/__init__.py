@@ -1,3 +1,59 @@
-"""From an interaction log to a served retrieval model."""
+"""From an interaction log to a served retrieval model.
+
+Every command is one of these functions. A config is a path, or what `load` returns. Mistakes
+raise `UserError`. The three commands that have a module to themselves are
+`towerline.simulate.simulate`, `towerline.serve.serve` and `towerline.demo.demo`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 import transforms  # noqa: F401  Prepares the environment for TensorFlow.
+from configs.config import Config
+from configs.errors import OutputBusy, PublishRefused, UserError
+from configs.loading import load
+
+if TYPE_CHECKING:
+    from towerline.init import propose
+    from towerline.jobs import batch, labelling_sheet, negatives, rollback
+    from towerline.recommender import Recommendation, Recommender
+    from towerline.stages import erase, evaluate, export, preprocess, run, train
+    from transforms.negatives import balanced_negatives
+else:
+    # Imported on first use: Beam alone takes a second, which `--help` cannot spare.
+    _HOMES = {
+        "towerline.init": ("propose",),
+        "towerline.jobs": ("batch", "labelling_sheet", "negatives", "rollback"),
+        "towerline.recommender": ("Recommendation", "Recommender"),
+        "towerline.stages": ("erase", "evaluate", "export", "preprocess", "run", "train"),
+        "transforms.negatives": ("balanced_negatives",),
+    }
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(home), name)
+        raise AttributeError(f"module 'towerline' has no attribute {name!r}")
+
+
+__all__ = [
+    "Config",
+    "OutputBusy",
+    "PublishRefused",
+    "Recommendation",
+    "Recommender",
+    "UserError",
+    "balanced_negatives",
+    "batch",
+    "erase",
+    "evaluate",
+    "export",
+    "labelling_sheet",
+    "load",
+    "negatives",
+    "preprocess",
+    "propose",
+    "rollback",
+    "run",
+    "train",
+]

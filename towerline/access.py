@@ -1,0 +1,24 @@
+"""How the public functions take a config, and hold its output folder while they write."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from configs.config import Config
+from configs.loading import load
+from transforms.exits import storage_errors
+from transforms.lock import locked
+
+Source = Config | str | os.PathLike[str]
+"""A config, or the path of one."""
+
+
+def loaded(config: Source) -> Config:
+    return config if isinstance(config, Config) else load(config)
+
+
+@contextmanager
+def writing(config: Source) -> Iterator[Config]:
+    config = loaded(config)
+    with storage_errors(), locked(config.output):
+        yield config

@@ -1,0 +1,151 @@
+"""Subcommands that use what a run has built."""
+
+import csv
+import json
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+from typer import Argument, Context, Exit, Option
+
+import towerline
+from configs.errors import UserError
+from configs.loading import load
+from towerline.cli.options import ConfigPath, Overrides
+from towerline.terminal import ranked, show, show_table
+from transforms.progress import say
+
+HowMany = Annotated[int, Option("--k", "-k", min=1, help="How many items.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+
+
+def recommend(
+    path: ConfigPath,
+    overrides: Overrides,
+    user: Annotated[str, Option(help="Their stored past is the default history.")] = "",
+    history: Annotated[str | None, Option(help="Item ids with commas, oldest first.")] = None,
+    seed_item: Annotated[str | None, Option(help="The item on screen.")] = None,
+    context: Annotated[list[str] | None, Option(help="As in device=tv. May be repeated.")] = None,
+    exclude: Annotated[str, Option(help="Item ids with commas.")] = "",
+    require: Annotated[list[str] | None, Option(help="As in genre=Jazz. May be repeated.")] = None,
+    k: HowMany = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Recommend to a user, or from a history. With neither, show what is popular now."""
+    config = load(path, overrides)
+    values = _values(context or [])
+    recommender = towerline.Recommender.load(config)
+    past = recommender.history(user) if history is None else _ids(history)
+    if user and history is None and not past:
+        say(f"User {user!r} has no stored history.")
+    named = filter(None, [*_ids(history or ""), seed_item])
+    if unknown := [item for item in named if not recommender.in_catalogue(item)]:
+        say(f"Not in the catalogue: {', '.join(map(repr, unknown[:10]))}.")
+    found = recommender.recommend(user, past, k, _ids(exclude), require or (), seed_item, values)
+    _show(found, as_json)
+
+
+def similar(
+    path: ConfigPath,
+    item: Annotated[str, Argument(help="An item's id.")],
+    overrides: Overrides,
+    k: HowMany = 10,
+    as_json: AsJson = False,
+) -> None:
+    """List items like this one. With labels, also what plain co-occurrence would list."""
+    config = load(path, overrides)
+    recommender = towerline.Recommender.load(config)
+    if not recommender.in_catalogue(item):
+        raise UserError(
+            f"Item {item!r} is not in the served catalogue. Give its id, not its title."
+        )
+    _show(recommender.similar(item, k), as_json)
+    if config.similar.labels and not as_json:
+        from trainer.similar.raw import cooccurring
+
+        show("By raw co-occurrence:")
+        show_table(
+            [
+                {"#": rank, "Item": each.item, "Title": each.title, "Together": each.sessions}
+                for rank, each in enumerate(cooccurring(config, item, k), 1)
+            ]
+        )
+
+
+def batch(
+    beam: Context,
+    path: ConfigPath,
+    overrides: Overrides,
+    to: Annotated[str, Option(help="The folder to write.")],
+    format: Annotated[Literal["parquet", "csv"], Option(help="The files' format.")] = "parquet",
+    k: Annotated[int | None, Option("--k", "-k", help="Items a user; by default index.k.")] = None,
+) -> None:
+    """Write every user's top k, as a Beam job."""
+    config = load(path, overrides)
+    print(*towerline.batch(config, to, format, k, beam.args), sep="\n")
+
+
+def serve(
+    path: ConfigPath,
+    overrides: Overrides,
+    host: Annotated[str, Option(help="TF Serving has no authentication.")] = "127.0.0.1",
+    rest_port: Annotated[int, Option(help="The port for REST.")] = 8501,
+    grpc_port: Annotated[int, Option(help="The port for gRPC.")] = 8500,
+) -> None:
+    """Start TF Serving: its binary, or else its Docker image."""
+    config = load(path, overrides)
+    from towerline.serve import serve
+
+    raise Exit(serve(config, host, rest_port, grpc_port))
+
+
+def negatives(
+    path: ConfigPath, overrides: Overrides, to: Annotated[str, Option(help="The CSV to write.")]
+) -> None:
+    """Write positives and balanced negatives as user,item,label."""
+    config = load(path, overrides)
+    towerline.negatives(config, to)
+
+
+def label(
+    beam: Context,
+    path: ConfigPath,
+    overrides: Overrides,
+    to: Annotated[str, Option(help="The CSV to write.")],
+    seeds: Annotated[int, Option(min=1, help="How many items to ask about.")] = 50,
+    candidates: Annotated[int, Option(min=1, help="Rows for each of them.")] = 10,
+) -> None:
+    """Write a sheet of item pairs for someone to judge."""
+    config = load(path, overrides)
+    rows = towerline.labelling_sheet(config, to, seeds, candidates, beam.args)
+    say(
+        f"Wrote {rows:,} pairs to {to}. Put 1 or 0 in the column `relevant`, "
+        "and name the file as `similar.labels`."
+    )
+
+
+def _show(found: list["towerline.Recommendation"], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps([asdict(each) for each in found]))
+    elif found:
+        show_table(ranked(found))
+    else:
+        say("No item qualifies.")
+
+
+def _ids(text: str) -> list[str]:
+    """As a line of CSV, so that quotes protect an id that holds a comma."""
+    return [cell for row in csv.reader(text.splitlines(), skipinitialspace=True) for cell in row]
+
+
+def _values(pairs: list[str]) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise UserError(f"--context {pair}: expected name=value, such as device=tv.")
+        values.setdefault(name, []).append(value)
+    return values
+
+
+PANEL = "Use"
+COMMANDS = (recommend, similar, batch, serve, negatives, label)
