@@ -1,23 +1,46 @@
-"""The model and how it is trained."""
+"""The model and how it is trained. A key left out is chosen from the log's size and shape."""
 
 from typing import Literal
+
+from pydantic import Field
 
 from configs.section import Section
 
 
-class Sampling(Section):
-    correction: Literal["streaming", "counts", "none"] = "streaming"
-    uniform_negatives: int | None = None
-
-
 class Model(Section):
     preset: Literal["default", "paper"] = "default"
-    dimensions: int | None = None
-    temperature: float | None = None
+    """`paper` is the model of Yi et al.: mean history, no dropout, no trend, days in order."""
+    dimensions: int | None = Field(None, ge=2, le=1024)
+    """The width of the towers' outputs: 128, or 64 for `paper` and above 200,000 items."""
+    temperature: float | None = Field(None, ge=0.005, le=100)
+    """Divides the towers' cosine in the loss: 0.12, or 0.07 for `paper`."""
+    min_count: int = Field(2, ge=1)
+    """How many training examples earn an id its own embedding row. Rarer ids share hashed rows."""
+    hash_buckets: int = Field(1024, ge=1, le=1 << 24)
+    """How many hashed rows the rare and unseen ids of a table share."""
+
+
+class Sampling(Section):
+    correction: Literal["streaming", "counts", "none"] = "streaming"
+    """Where an item's chance of being in a batch comes from: the stream, or counts of the log."""
+    uniform_negatives: int | None = Field(None, ge=0, le=1 << 17)
+    """Items drawn from the whole catalogue for each batch: half the batch size, up to 1,024."""
+    alpha: float = Field(0.01, gt=0, le=1)
+    """How fast the streaming estimate forgets."""
+    hashes: int = Field(3, ge=1, le=16)
+    """How many independent hashes the streaming estimate uses."""
 
 
 class Train(Section):
     objective: Literal["softmax", "pointwise"] = "softmax"
+    """A softmax over sampled items, or a logistic loss on single pairs."""
     negatives: Literal["auto", "balanced", "uniform", "skipped", "skipped+uniform"] = "auto"
-    epochs: int | None = None
-    batch_size: int | None = None
+    """For `pointwise`. `auto` is `skipped+uniform` with `log.label`, and otherwise `balanced`."""
+    order: Literal["auto", "shuffled", "days"] = "auto"
+    """How a first run reads the log. `auto` is `days` for `paper`, and otherwise `shuffled`."""
+    epochs: int | None = Field(None, ge=1, le=10_000)
+    """Passes over the training days. A shuffled run stops sooner when validation stops gaining."""
+    batch_size: int | None = Field(None, ge=2, le=1 << 17)
+    """Examples in a step, over all replicas: from 128 to 4,096 as the log grows."""
+    learning_rate: float = Field(0.05, gt=0, le=10)
+    """Adagrad's rate for the embedding tables."""

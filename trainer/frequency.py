@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from trainer.variables import given
+
 
 class StreamingFrequency(tf.keras.layers.Layer):
     """Tracks the mean number of steps between two batches that hold an item.
@@ -30,10 +32,10 @@ class StreamingFrequency(tf.keras.layers.Layer):
         super().__init__()
         self.buckets, self.hashes, self.alpha = buckets, hashes, alpha
         size = [hashes * buckets]
-        self.step = _state("step", tf.zeros([], tf.int64))
-        self.last = _state("last", tf.zeros(size, tf.int64))
-        self.gap = _state("gap", tf.fill(size, float(initial_gap or 0)))
-        self.hits = _state("hits", tf.fill(size, 1 / alpha if initial_gap else 0.0))
+        self.step = given("frequency/step", tf.zeros([], tf.int64))
+        self.last = given("frequency/last", tf.zeros(size, tf.int64))
+        self.gap = given("frequency/gap", tf.fill(size, float(initial_gap or 0)))
+        self.hits = given("frequency/hits", tf.fill(size, 1 / alpha if initial_gap else 0.0))
 
     def update(self, ids: tf.Tensor) -> None:
         """Counts one batch. An id counts once however often it occurs: this estimates inclusion."""
@@ -74,9 +76,3 @@ class StreamingFrequency(tf.keras.layers.Layer):
 
 def _digest(values: tf.Tensor) -> tf.Tensor:
     return tf.bitcast(tf.fingerprint(values), tf.int64)
-
-
-def _state(name: str, value: tf.Tensor) -> tf.Variable:
-    # Synchronous replicas all count the same global batch, so one replica's write stands for all.
-    first = tf.VariableAggregation.ONLY_FIRST_REPLICA
-    return tf.Variable(value, trainable=False, aggregation=first, name=name)

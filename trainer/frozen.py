@@ -1,0 +1,127 @@
+"""The trained towers on raw ids, in few and standard ops, for the export to embed."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from configs.config import Config
+from configs.errors import UserError
+from trainer.embeddings import EntityEmbedding, id_hashes
+from trainer.model import CHUNK, TwoTower
+from trainer.optimiser import model_variables, restore
+from trainer.record import TrainingRecord, read_arrays
+from trainer.towers import query_vectors
+from transforms.dataset import Dataset
+
+Features = tuple[tf.RaggedTensor, tf.RaggedTensor]
+
+
+class FrozenTable(tf.Module):
+    """The input vector of every identity, features included, then of the hashed rows, then zeros.
+
+    Ids are found by their 63-bit hashes in a sorted variable. That needs no table to be built at
+    load time, puts nothing in the graph, and keeps user ids out of the export.
+    """
+
+    def __init__(self, ids: pa.Array, embedding: EntityEmbedding) -> None:
+        self.size, self.buckets = embedding.size, embedding.buckets
+        named = np.flatnonzero(pc.not_equal(ids, "").to_numpy(zero_copy_only=False))
+        hashes = id_hashes(ids).numpy()[named]
+        order = np.argsort(hashes)
+        self.hashes = tf.Variable(np.append(hashes[order], np.iinfo(np.int64).max), False)
+        self.identities = tf.Variable(np.append(named[order], -1).astype(np.int32), False)
+        vectors = np.zeros((self.size + self.buckets + 1, embedding.table.shape[1]), np.float32)
+        for start in range(0, len(named), CHUNK):
+            identity = named[start : start + CHUNK]
+            vectors[identity] = embedding(tf.constant(identity, tf.int32))
+        vectors[self.size : -1] = embedding.unseen()
+        self.vectors = tf.Variable(vectors, False)
+
+    def find(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """[n] strings → whether each is known, and its row of `vectors`, hashed where it is not."""
+        hashes, known = id_hashes(ids), tf.convert_to_tensor(self.hashes)
+        position = tf.searchsorted(known[None], hashes[None])[0]
+        found = tf.gather(known, position) == hashes
+        hashed = tf.cast(hashes % self.buckets, tf.int32) + self.size
+        return found, tf.where(found, tf.gather(self.identities, position), hashed)
+
+    def lookup(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """[n] strings → whether each is known, and its input vector, which is zero for ""."""
+        found, row = self.find(ids)
+        row = tf.where(ids == "", self.size + self.buckets, row)
+        return found, tf.gather(tf.convert_to_tensor(self.vectors), row)
+
+
+class FrozenTowers(tf.Module):
+    def __init__(self, model: TwoTower, item_ids: pa.Array, user_ids: pa.Array) -> None:
+        self.history, self.adds_trend = model.settings.history, model.settings.adds_trend
+        self.items = FrozenTable(item_ids, model.items)
+        self.users = FrozenTable(user_ids, model.users)
+        self.query_tower, self.item_tower = model.query_tower, model.item_tower
+        self.item_features = model.items.features
+        trend = model.trend.numpy()
+        self.trend = tf.Variable(np.append(trend, np.median(trend)), False)  # Last: any new item.
+
+    @classmethod
+    def load(cls, config: Config) -> tuple["FrozenTowers", np.ndarray]:
+        """The newest checkpoint's towers, and every item's vector by identity."""
+        model, item_ids, user_ids = load_model(config)
+        return cls(model, item_ids, user_ids), model.item_vectors()
+
+    def identify(self, item_ids: tf.Tensor) -> tf.Tensor:
+        """int32 identities in the shape of `item_ids`; -1 for "" and for unknown ids."""
+        found, row = self.items.find(tf.reshape(item_ids, [-1]))
+        return tf.reshape(tf.where(found, row, -1), tf.shape(item_ids))
+
+    def query(
+        self,
+        user_id: tf.Tensor,
+        history: tf.Tensor,
+        seed_item: tf.Tensor | None = None,
+        context: Features | None = None,
+    ) -> tf.Tensor:
+        """[B, d + 1] from `user_id` and `seed_item` [B], and `history` [B, ?] with "" anywhere."""
+        history = tf.convert_to_tensor(history, tf.string)
+        is_event = history != ""
+        later = tf.cumsum(tf.cast(is_event, tf.int32), 1, exclusive=True, reverse=True)
+        cells = tf.where(is_event & (later < self.history))
+        row = tf.cast(cells[:, 0], tf.int32)
+        found, items = self.items.find(tf.gather_nd(history, cells))
+        events = self.query_tower.pools.placed(items, row, tf.gather_nd(later, cells))
+
+        informed, user = self.users.lookup(tf.convert_to_tensor(user_id, tf.string))
+        informed |= (
+            tf.math.unsorted_segment_sum(tf.cast(found, tf.int32), row, tf.size(informed)) > 0
+        )
+        seed = None
+        if self.query_tower.has_seed_item:
+            found, seed = self.items.lookup(tf.convert_to_tensor(seed_item, tf.string))
+            informed |= found
+        if context is not None:
+            informed |= context[0].row_lengths() > 0
+        taste = self.query_tower(
+            tf.convert_to_tensor(self.items.vectors), events, user, seed, context
+        )
+        return query_vectors(taste, informed, self.adds_trend)
+
+    def item(self, item_id: tf.Tensor, features: Features | None = None) -> tf.Tensor:
+        """[B, d + 1]. The given features take the place of those in the catalogue."""
+        item_id = tf.convert_to_tensor(item_id, tf.string)
+        _, inputs = self.items.lookup(item_id)
+        identity = self.identify(item_id) % (self.items.size + 1)
+        if features is not None and self.item_features is not None:
+            inputs += self.item_features.embedding(*features) - self.item_features(identity)
+        return tf.concat([self.item_tower(inputs), tf.gather(self.trend, identity)[:, None]], 1)
+
+
+def load_model(config: Config) -> tuple[TwoTower, pa.Array, pa.Array]:
+    """The newest checkpoint's model, with the ids of its items and of its users."""
+    dataset, record = Dataset.open(config.output), TrainingRecord.latest(config.output)
+    if record is None or record.dataset != dataset.fingerprint:
+        raise UserError(f"{config.output} holds no model of its data set. Run `towerline train`.")
+    items, users = dataset.catalogue(), dataset.users()
+    model = TwoTower(record.settings, items, users, record.has_seed_item, dataset.context_size)
+    weights = read_arrays(record.file("weights"), skipping=("optimiser/",))
+    restore(model_variables(model), weights)
+    return model, items.ids, users.ids

@@ -1,0 +1,156 @@
+"""The order in which a model meets the log: a first run, and the updates after it."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from trainer.epochs import gain, run_epochs
+from trainer.evaluation.queries import Queries
+from trainer.evaluation.ranking import recall
+from trainer.learner import DEPTH, Learner
+from trainer.popularity import Timeline
+from trainer.record import Daily, Snapshot, TrainingRecord, Trial
+from trainer.status import changed_days
+from transforms.dataset import Dataset
+
+VALIDATION_QUERIES = 8000
+TREND_WEIGHTS = (0.6, 0.8, 1.0, 1.25, 1.5)
+ENOUGH_QUERIES = 500  # to choose among them
+REPLAY_SHARE, REPLAY_EVENTS = 0.25, 300_000  # The recent past, from which examples are repeated.
+TRIAL_SHARE = 0.25  # of the newest day, held back from an update until the gate's trial is done
+MOST_STAGES = 31  # of one update
+
+
+@dataclass(frozen=True)
+class Outcome:
+    best_epoch: int
+    snapshot: Snapshot
+    trial: Trial
+    daily: list[Daily] = field(default_factory=list)
+
+
+def first_run(learner: Learner, limit: int, saved: str, may_save: bool) -> Outcome:
+    """Epochs on the training days; then the validation days, the measurement, and the test days."""
+    dataset, settings = learner.dataset, learner.settings
+    validation_from, test_from, end = dataset.validation_from, dataset.test_from, end_of(dataset)
+    learner.survey(validation_from)
+    if settings.shuffled and not settings.paper:
+        learner.expect(learner.popularity.item_counts)
+    validation = learner.queries(validation_from, test_from, VALIDATION_QUERIES)
+    best_epoch = run_epochs(learner, validation, saved, may_save)
+    if settings.adds_trend and len(validation) >= ENOUGH_QUERIES:
+        _choose_trend_weight(learner, validation)
+    frequencies = learner.frequencies()
+    learner.monitor.say(f"keeping epoch {best_epoch}, and finishing on the newest events")
+    catching_up = CatchingUp(learner, validation_from, best_epoch, "finish")
+    catching_up.learn(validation_from, test_from)
+    snapshot, trial = learner.snapshot(test_from, end, limit, frequencies)
+    catching_up.learn(test_from, end)
+    return Outcome(best_epoch, snapshot, trial)
+
+
+def update(learner: Learner, record: TrainingRecord, limit: int) -> Outcome:
+    """Learns late and corrected days, then the new ones in order, each after it is scored."""
+    dataset, since, end = learner.dataset, record.learned_until, end_of(learner.dataset)
+    learner.trend_weight = record.trend_weight
+    learner.model.users.forget(dataset.erased_users)
+    learner.survey(since)
+    for day in changed_days(dataset, record):
+        for buffer in learner.read(day.first_time, min(day.last_time + 1, since)):
+            CatchingUp(learner, since, 1, "update").mixed_with_the_past(buffer)
+    snapshot, trial = learner.snapshot(since, end, limit, learner.frequencies())
+    if not len(snapshot.queries):  # Nothing new can be scored, so the last measurement stands.
+        snapshot, trial = (
+            old.without(dataset.erased_users) for old in (record.snapshot(), record.trial())
+        )
+    daily = list(record.daily)
+    catching_up = CatchingUp(learner, since, record.best_epoch, "update")
+    stages = _stages(dataset, since, learner.settings.batch_size)
+    for name, start, stop in stages:
+        is_scored = len(stages) == 1 and trial.since == start
+        ranks = (trial if is_scored else learner.trial(start, stop, limit)).ranks
+        if len(ranks):
+            daily.append(Daily(day=name, queries=len(ranks), recall=recall(ranks, DEPTH)))
+            learner.monitor.scalar("next_day/recall_at_100", daily[-1].recall)
+            learner.monitor.say(f"{name}: Recall@{DEPTH} {daily[-1].recall:.4f} before learning it")
+        if stop == end:
+            # The gate needs events that follow the update's learning, or it could not judge that.
+            times = dataset.interactions(start, stop).time
+            held_from = int(np.quantile(times, 1 - TRIAL_SHARE, method="lower"))
+            catching_up.learn(start, held_from)
+            latest, start = learner.trial(held_from, stop, limit), held_from
+            trial = latest if len(latest.queries) else trial
+        catching_up.learn(start, stop)
+    return Outcome(record.best_epoch, snapshot, trial, daily)
+
+
+def end_of(dataset: Dataset) -> int:
+    return dataset.days[-1].last_time + 1
+
+
+class CatchingUp:
+    """Teaches a trained model newer events, about as often as it met the older ones.
+
+    Each pass mixes in as many examples from the recent past, or the model would forget all but
+    the newest day. Training in day order takes the events once, as they come.
+    """
+
+    def __init__(self, learner: Learner, since: int, epochs: int, phase: str) -> None:
+        self._learner, self._since, self._phase = learner, since, phase
+        self._passes = -(-2 * epochs // 3)
+        self._past: pa.RecordBatch | None = None
+
+    def learn(self, since: int, until: int) -> None:
+        if since >= until:
+            return
+        self._learner.survey(until)
+        for buffer in self._learner.read(since, until):
+            self.mixed_with_the_past(buffer)
+
+    def mixed_with_the_past(self, new: pa.RecordBatch) -> None:
+        learner, settings = self._learner, self._learner.settings
+        if not settings.shuffled:
+            with learner.monitor.bar(self._phase, len(new)):
+                learner.learn(new, self._phase, in_day_order=True)
+            return
+        past = self._recent_past(new)
+        repeated = min(max(len(new), settings.batch_size - len(new)), len(past))
+        with learner.monitor.bar(self._phase, self._passes * (len(new) + repeated)):
+            for _ in range(self._passes):
+                rows = learner.rng(2, learner.optimiser.steps).choice(len(past), repeated, False)
+                mixed = pa.concat_batches([new, past.take(rows)])
+                learner.expect(np.bincount(mixed["item"], minlength=len(learner.active)))
+                learner.learn(mixed, self._phase)
+        self._past = pa.concat_batches([past, new])[-REPLAY_EVENTS:]
+
+    def _recent_past(self, like: pa.RecordBatch) -> pa.RecordBatch:
+        if self._past is None:
+            timeline = Timeline(self._learner.dataset)
+            events = min(REPLAY_SHARE * float(timeline.position(self._since)), REPLAY_EVENTS)
+            buffers = self._learner.read(timeline.before(self._since, events), self._since)
+            self._past = pa.concat_batches([like[:0], *buffers])
+        return self._past
+
+
+def _choose_trend_weight(learner: Learner, validation: Queries) -> None:
+    queries, items = learner.vectors(validation)
+    gains = []
+    for weight in TREND_WEIGHTS:
+        queries[:, -1] = weight
+        gains.append(gain(learner.ranks(validation, (queries, items))))
+    learner.weigh_trend(TREND_WEIGHTS[int(np.argmax(gains))])
+
+
+def _stages(dataset: Dataset, since: int, batch_size: int) -> list[tuple[str, int, int]]:
+    """The name, start and end of each new day. Small days, and very many, are taken together."""
+    days = [day for day in dataset.days if day.last_time >= since]
+    least = max(batch_size // 4, sum(day.examples for day in days) // MOST_STAGES)
+    ends, events = [("", since)], 0
+    for day in days:
+        events += day.examples
+        if events >= least or day is days[-1]:
+            ends.append((day.name, day.last_time + 1))
+            events = 0
+    return [(name, start, stop) for (_, start), (name, stop) in pairwise(ends)]
