@@ -1,7 +1,6 @@
 """Scores the model, as it was before it learned the held-out events, beside the baselines."""
 
 import numpy as np
-from transforms.dataset import Dataset
 
 from configs.config import Config
 from configs.errors import UserError
@@ -16,6 +15,7 @@ from trainer.evaluation.ranking import ranks
 from trainer.evaluation.record import MODEL, Evaluation
 from trainer.evaluation.status import inputs
 from trainer.record import Snapshot, TrainingRecord
+from transforms.dataset import Dataset
 from transforms.progress import say
 
 LISTED_USERS = 1000
@@ -47,9 +47,9 @@ def measure(
     dataset: Dataset, snapshot: Snapshot, cutoffs: list[int], exclude_seen: bool, seed: int
 ) -> Evaluation:
     catalogue = dataset.catalogue()
-    # Items may have been added or withdrawn, and users erased, since the snapshot was taken.
+    # Items may have been added or withdrawn since the snapshot was taken.
     active = catalogue.active & (np.arange(len(catalogue.active)) < len(snapshot.item_vectors))
-    kept = active[snapshot.queries.item] & ~np.isin(snapshot.queries.user, dataset.erased_users)
+    kept = active[snapshot.queries.item]
     queries, vectors = snapshot.queries.take(np.flatnonzero(kept)), snapshot.query_vectors[kept]
     found = Evaluation(
         fingerprint="",

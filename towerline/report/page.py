@@ -1,0 +1,69 @@
+"""Renders the results. Jinja escapes every value, and the page's policy allows no script."""
+
+import base64
+import posixpath
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from configs.config import Config
+from towerline.report.results import Results
+from towerline.report.status import paths
+from trainer.evaluation.examples import LINES, names
+from trainer.similar import lists
+from transforms import files
+from transforms.dataset import Dataset
+
+SIMILAR_EXAMPLES = 4
+
+
+def write_report(config: Config) -> str:
+    """Writes what the stages have measured so far. Returns the page's path."""
+    results = Results.gather(config)
+    page, metrics = paths(config.output)
+    files.write(page, render(config, results).encode())
+    results.write(metrics)
+    return page
+
+
+def render(config: Config, results: Results) -> str:
+    from towerline.report.figures import figures  # A run with nothing to do skips Matplotlib.
+
+    jinja = Environment(
+        loader=PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    jinja.filters |= {
+        "whole": "{:,.0f}".format,
+        "percent": lambda share: "<0.1%" if 0 < share < 0.001 else f"{share:.1%}",
+        "figure": lambda value: f"{value:.3f}" if value <= 1 else f"{value:,.0f}",
+        "moment": lambda time: _moment(time, config.log.timezone),
+        "data_url": lambda svg: (
+            "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
+        ),
+    }
+    return jinja.get_template("page.html").render(
+        **dict(results),
+        name=posixpath.basename(config.output),
+        figures=figures(results),
+        similar_examples=_similar_examples(config) if results.similar else [],
+    )
+
+
+def _moment(microseconds: int, timezone: str) -> str:
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=microseconds)
+    return moment.astimezone(ZoneInfo(timezone)).strftime("%Y-%m-%d %H:%M %Z")
+
+
+def _similar_examples(config: Config) -> list[tuple[str, list[str]]]:
+    """Random items, each with the top of its list."""
+    catalogue, (items, _) = Dataset.open(config.output).catalogue(), lists.load(config.output)
+    seeds = np.flatnonzero(catalogue.active & (items[:, 0] >= 0))
+    seeds = np.random.default_rng(config.seed).permutation(seeds)[:SIMILAR_EXAMPLES]
+    tops = [names(catalogue, row) for row in items[seeds, :LINES]]
+    return list(zip(names(catalogue, seeds), tops, strict=True))
