@@ -45,12 +45,12 @@ def item_knn(sessions: csr_matrix) -> Iterator[np.ndarray]:
 
 def pure_svd(sessions: csr_matrix) -> Iterator[np.ndarray]:
     _, strengths, factors = svd(sessions.toarray(), full_matrices=False)
-    for rank, power in product((16, 32, 64, 128, 256), (0, 1)):
+    for rank, power in product((8, 16, 32, 64, 128, 256), (0, 1)):
         yield from _products(factors[:rank].T * strengths[:rank] ** power)
 
 
 def wrmf(sessions: csr_matrix) -> Iterator[np.ndarray]:
-    for factors, regularization, alpha in product((32, 128), (1, 10, 100), (1, 10)):
+    for factors, regularization, alpha in product((16, 32, 128), (1, 10, 30), (1, 10)):
         model = AlternatingLeastSquares(factors, regularization, alpha, random_state=0)
         model.fit(sessions, show_progress=False)
         yield from _products(model.item_factors)
@@ -69,7 +69,7 @@ def bpr(sessions: csr_matrix) -> Iterator[np.ndarray]:
 def slim(sessions: csr_matrix) -> Iterator[np.ndarray]:
     """A non-negative elastic net for each item on the others, read in either direction."""
     columns = sessions.tocsc()
-    penalties = (2.0, 0.5, 0.1)
+    penalties = (30.0, 8.0, 2.0, 0.5, 0.1)
     weights = np.zeros((len(penalties), *(sessions.shape[1],) * 2), np.float32)
     for item in range(sessions.shape[1]):
         own = columns.data[columns.indptr[item] : columns.indptr[item + 1]]
@@ -87,7 +87,7 @@ def slim(sessions: csr_matrix) -> Iterator[np.ndarray]:
 
 def ease(sessions: csr_matrix) -> Iterator[np.ndarray]:
     (together,) = cooccurrence(sessions)
-    for penalty in (100, 500, 2000, 10_000):
+    for penalty in (100, 500, 2000, 10_000, 50_000):
         inverse = np.linalg.inv(together + penalty * np.eye(len(together), dtype=np.float32))
         yield -inverse / inverse.diagonal()
 

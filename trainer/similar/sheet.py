@@ -5,11 +5,11 @@ import pyarrow as pa
 
 from configs.config import Config
 from configs.errors import UserError
-from trainer import status as training_status
 from trainer.similar.evidence import gather
 from trainer.similar.labels import TEXT_MARK, identities, read_judgements
 from trainer.similar.lists import best
 from trainer.similar.model import Evidence, likenesses, together, without_seeds
+from trainer.similar.status import trained
 from transforms import files
 from transforms.dataset import Dataset
 from transforms.spreadsheet import write_csv
@@ -23,7 +23,7 @@ def write_sheet(config: Config, to: str, seeds: int = 50, candidates: int = 10) 
         raise UserError(f"{to} exists, and may hold judgements. Choose another name.")
     if seeds < 1 or candidates < 1:
         raise UserError(f"Expected 1 or more seeds and candidates, got {seeds} and {candidates}.")
-    training_status.current(config)
+    trained(config)
     dataset = Dataset.open(config.output)
     catalogue = dataset.catalogue()
     evidence = gather(config, dataset, catalogue)
