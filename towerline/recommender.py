@@ -120,7 +120,7 @@ class Recommender:
         return request | self._features("embed_query", context or {})
 
     def _features(self, signature: str, values: Mapping[str, Value]) -> dict[str, list]:
-        specs = self._model.specs(signature)
+        specs = self._model.specs[signature]
         known = sorted(specs.keys() - _OWN_INPUTS)
         request = {}
         for name, value in values.items():

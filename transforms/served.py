@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 from google.protobuf.message import DecodeError
+from tensorflow.python.saved_model.loader_impl import SavedModelLoader
 
 from configs.errors import UserError
 from transforms.environment import has_scann_op
@@ -22,8 +23,8 @@ class Served:
             import scann  # noqa: F401  Registers its op.
         self._session = tf.compat.v1.Session(graph=tf.Graph())
         try:
-            with self._session.graph.as_default():
-                model = tf.compat.v1.saved_model.load(self._session, ["serve"], folder)
+            # What `tf.compat.v1.saved_model.load` calls, without its deprecation notice.
+            model = SavedModelLoader(folder).load(self._session, ["serve"])
         except (OSError, DecodeError, tf.errors.OpError) as error:
             if "Op type not registered 'Scann>" in str(error):
                 mend = "needs ScaNN's op. Use the environment that `make scann-op` builds"
@@ -31,18 +32,20 @@ class Served:
                 mend = "is damaged. Delete it and run `towerline export`"
             raise UserError(f"The model in {folder} {mend}.") from error
         self.signatures = model.signature_def
-
-    def specs(self, signature: str) -> dict[str, tf.TensorSpec]:
-        """By input. Each is named after its tensor in the graph."""
-        inputs = self.signatures[signature].inputs
-        return {n: tf.TensorSpec(i.tensor_shape, i.dtype, i.name) for n, i in inputs.items()}
+        self.specs = {
+            signature: {
+                name: tf.TensorSpec(tensor.tensor_shape, tensor.dtype, tensor.name)
+                for name, tensor in definition.inputs.items()
+            }
+            for signature, definition in self.signatures.items()
+        }
 
     def call(self, signature: str, request: Request) -> dict[str, np.ndarray]:
         """Lists are padded to one width. An input that is left out is sent as missing."""
         rows = len(next(iter(request.values())))
         feeds = {
             spec.name: dense(request[name], spec) if name in request else missing(spec, rows)
-            for name, spec in self.specs(signature).items()
+            for name, spec in self.specs[signature].items()
         }
         fetches = {name: info.name for name, info in self.signatures[signature].outputs.items()}
         return self._session.run(fetches, feeds)

@@ -45,7 +45,7 @@ def compare(
     max_drop: float,
 ) -> str:
     """Says how the two compare, or refuses the staged model."""
-    unlearned = np.flatnonzero(trial.queries.time > served.learned_until)
+    unlearned = np.flatnonzero(trial.queries.time >= served.learned_until)
     is_live = len(unlearned) >= MIN_QUERIES
     if not is_live and served.quality:
         unlearned = np.flatnonzero(trial.queries.time >= served.quality.since)

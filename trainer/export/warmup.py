@@ -26,7 +26,7 @@ def write(folder: Path, specs: dict[str, dict[str, tf.TensorSpec]], item: str, k
             request = log.predict_log.request
             request.model_spec.signature_name = signature
             for name, spec in inputs.items():
-                value = known.get(signature, {}).get(name, missing(spec, 1))
+                value = known.get(signature, {}).get(name) or missing(spec, 1)
                 request.inputs[name].CopyFrom(tf.make_tensor_proto(value, spec.dtype))
             records.write(log.SerializeToString())
 
