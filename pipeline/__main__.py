@@ -19,6 +19,7 @@ def main() -> None:
     arguments, beam_flags = parser.parse_known_args()
     with plain_errors():
         config = load(arguments.config, arguments.overrides)
+        from pipeline.cooccurrence import count
         from pipeline.preprocess import preprocess
         from pipeline.status import pending
 
@@ -26,6 +27,8 @@ def main() -> None:
             reason = pending(config)
             say(f"Preprocessing: {reason}." if reason else "The data set is up to date.")
             preprocess(config, beam_flags)
+            if config.similar.labels and not pending(config):  # A dry run built nothing.
+                count(config, beam_flags)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def write_draft(
     duplicates: list[Span],
     users: Grown,
     items: Grown,
-    features: list[tuple[str, FittedFeatures]],
+    context: FittedFeatures | None,
     holdout: tuple[int, int],
 ) -> None:
     config, layout = work.config, plan.layout
@@ -37,6 +37,7 @@ def write_draft(
         set_aside.DUPLICATE: sum(day.rows - day.examples for day in days),
         set_aside.STRAY: sum(rows for day, (rows, _) in stored if day in plan.strays),
     }
+    features = {"users": users.fitted, "items": items.fitted, "context": context}
     manifest = Manifest(
         run=work.run,
         origin=base.origin or work.run,
@@ -49,7 +50,7 @@ def write_draft(
         spans=sorted(kept, key=_span_order) + [part.span for part in written],
         duplicates=sorted(duplicates, key=_span_order),
         entities={"users": users.stored, "items": items.stored},
-        features=base.features | dict(features),
+        features={table: fitted for table, fitted in features.items() if fitted},
         rows_set_aside=summed(*(source.set_aside for source in sources), late_reasons),
         validation_from=holdout[0],
         test_from=holdout[1],

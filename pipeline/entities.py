@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.tables import Users
-from pipeline.events import write_rejects
+from pipeline.parcels import Parcel
+from pipeline.spans import Summary
 from pipeline.work import Work, entity_tables
 from transforms.arrays import positions_in, whole
-from transforms.hashing import hash_column
-from transforms.manifest import Rejects, StoredEntities
-from transforms.reading import check_catalogue_match, read_entities
+from transforms.manifest import FittedFeatures, Rejects, StoredEntities
+from transforms.reading import check_catalogue_match
 
 _BLANK = pa.table(
     {
@@ -29,41 +29,16 @@ _BLANK = pa.table(
 
 
 @dataclass(frozen=True)
-class Mentions:
-    """The users, or the items, that events name."""
-
-    ids: pa.Array  # in the days being built
-    kept: np.ndarray  # identities in the days that are kept
-
-    @staticmethod
-    def merge(parts: Iterable["Mentions"]) -> "Mentions":
-        parts = [Mentions.of(), *parts]
-        ids = pa.chunked_array([part.ids for part in parts]).unique()
-        return Mentions(ids, np.flatnonzero(np.bincount(np.concatenate([p.kept for p in parts]))))
-
-    @staticmethod
-    def of(*columns: pa.ChunkedArray) -> "Mentions":
-        ids = [column.unique().drop_null().cast(pa.large_string()) for column in columns]
-        return Mentions(whole(pa.chunked_array(ids, pa.large_string())), np.zeros(0, np.int64))
-
-
-@dataclass(frozen=True)
 class Grown:
     stored: StoredEntities
+    fitted: FittedFeatures | None
     building: np.ndarray  # bool by identity: named in the days being built
     notes: list[str]
 
 
-def read_table(table: Users, work: Work, name: str) -> tuple[pa.Table, tuple[Rejects, ...]]:
-    batch = read_entities(table)
-    rows = (
-        batch.rows.filter(~work.blocklist.holds(batch.rows["id"]))
-        if name == "users"
-        else batch.rows
-    )
-    return rows.append_column("key", [hash_column(rows["id"])]), write_rejects(
-        work, batch.set_aside, name
-    )
+def distinct(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Array:
+    chunks = [whole(column).cast(pa.large_string()) for column in columns]
+    return pa.chunked_array(chunks, pa.large_string()).drop_null().unique()
 
 
 def described(rows: pa.Table, table: Users, bags: tuple[pa.Array, pa.Array] | None) -> pa.Table:
@@ -92,14 +67,16 @@ def _tags(rows: pa.Table, table: Users) -> pa.Array:
 
 
 def grow(
-    mentions: Mentions,
+    named: pa.Array,
     work: Work,
     name: str,
     before: StoredEntities | None,
     keeps_details: bool,
     inputs: str,
-    listed: list[pa.Table],
+    kept: Summary,
+    listed: list[Parcel],
     rejects: list[Rejects],
+    fitted: FittedFeatures | None,
 ) -> Grown:
     """Appends the new ids, in sorted order. `listed` is the table, where it was read just now.
 
@@ -107,10 +84,10 @@ def grow(
     """
     table = entity_tables(work.config)[name]
     old = work.store.read(before.file) if before else _BLANK[:0]
-    fresh = pa.concat_tables([_BLANK[:0], *listed])
-    named = pa.chunked_array([mentions.ids, *fresh["id"].chunks]).unique()
+    fresh = pa.concat_tables([_BLANK[:0], *(chunk.open() for chunk in listed)])
+    met = distinct([named, fresh["id"]])
     known = whole(old["id"])
-    ids = pa.concat_arrays([known, named.filter(positions_in(named, known) < 0).sort()])
+    ids = pa.concat_arrays([known, met.filter(positions_in(met, known) < 0).sort()])
 
     origin = np.zeros(len(ids), np.int64)  # of each identity's row: blank, old or fresh
     origin[: len(old) * keeps_details] = 1 + np.arange(len(old) * keeps_details)
@@ -121,18 +98,17 @@ def grow(
     rows = pa.concat_tables([_BLANK, old, fresh]).take(origin).set_column(0, "id", ids)
 
     building = np.zeros(len(ids), bool)
-    building[positions_in(mentions.ids, ids)] = True
+    building[positions_in(named, ids)] = True
     notes = []
     if name == "items":
         in_log = building.copy()
-        in_log[mentions.kept] = True
+        in_log[kept.items] = True
         active = origin > len(old) if listed else rows["active"].to_numpy() if table else in_log
         rows = rows.drop_columns("active").append_column("active", [active])
         notes = _compare_with_log(ids, active, in_log, table.path) if table else []
     file, digest = work.store.write_with_digest(work.name(f"index/{name}"), rows)
-    unchanged = before.rejects if before and table and not listed else None
-    stored = StoredEntities(file, digest, len(ids), inputs, next(iter(rejects), unchanged))
-    return Grown(stored, building, notes)
+    stored = StoredEntities(file, digest, len(ids), inputs, next(iter(rejects), None))
+    return Grown(stored, fitted, building, notes)
 
 
 def _compare_with_log(

@@ -22,7 +22,7 @@ def erase(config: Config, users: Sequence[str], beam_flags: Sequence[str] = ()) 
     ids = pa.array(users, pa.string())
     path = files.join(config.output, blocklist.NAME)
     before = blocklist.Blocklist.read(path) or blocklist.Blocklist()
-    known = positions_in(ids, Dataset.open(config.output).users().ids) >= 0
+    known = positions_in(ids, Dataset.open(config.output).ids("users")) >= 0
     for user in ids.filter(~known & ~before.holds(ids)).to_pylist():
         say(f"User {user!r} is not in the data set, and will be left out should they appear.")
     hashes = sorted({*before.hashes, *hash_column(ids).tolist()})

@@ -1,7 +1,8 @@
 """Fits and applies a table's features: tf.Transform analyses once, and the vocabulary grows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
@@ -28,18 +29,22 @@ _graph = lru_cache(maxsize=3)(load_graph)
 
 @beam.ptransform_fn
 def Fit(
-    rows: beam.PCollection,
+    chunks: beam.PCollection,
     work: Work,
     table: str,
     before: FittedFeatures | None,
-    training_rows: beam.PCollection,
+    rows_of: Callable[[Any], pa.Table],
+    boundaries: beam.pvalue.AsSingleton | None = None,
 ) -> beam.PCollection:
-    """Statistics come from `training_rows`, on the first run only. All `rows` bring tokens."""
+    """Statistics are fitted once, on the rows before the hold-outs. Every row brings tokens."""
     graph = before.graph if before else work.name(f"transform/{table}", ending="")
-    saved = [] if before else beam.pvalue.AsList(_analyse(training_rows, work, table, graph))
+    saved = None
+    if not before:
+        samples = chunks | "Thin" >> beam.Map(_training_sample, rows_of, boundaries)
+        saved = beam.pvalue.AsList(_analyse(samples, work, table, graph))
     return (
-        rows
-        | "Count tokens" >> beam.Map(_count_tokens, work, table, graph, saved)
+        chunks
+        | "Count tokens" >> beam.Map(_count_tokens, rows_of, work, table, graph, saved)
         | "Sum counts" >> beam.CombineGlobally(_sum_counts)
         | "Grow vocabulary" >> beam.Map(_grow_vocabulary, work, table, graph, before)
     )
@@ -58,17 +63,23 @@ def transformed(
     )
 
 
-def _analyse(rows: beam.PCollection, work: Work, table: str, graph: str) -> beam.PCollection:
+def _analyse(samples: beam.PCollection, work: Work, table: str, graph: str) -> beam.PCollection:
     features = features_of(work.config)[table]
     batch = (
-        rows
-        | "Thin" >> beam.Map(lambda rows: _sample([rows]))
+        samples
         | "Sample" >> beam.CombineGlobally(_sample).without_defaults()
         | "To graph inputs" >> beam.Map(_inputs, features, table)
     )
     with tft_beam.Context(temp_dir=work.store.path(work.name("transform/scratch", ending=""))):
         analysed = (batch, _adapter(features)) | tft_beam.AnalyzeDataset(preprocessing_fn(features))
     return analysed | tft_beam.WriteTransformFn(work.store.path(graph))
+
+
+def _training_sample(
+    chunk: object, rows_of: Callable[[Any], pa.Table], boundaries: tuple[int, int] | None
+) -> pa.Table:
+    rows = rows_of(chunk)
+    return _sample([rows.filter(rows["time"].to_numpy() < boundaries[0]) if boundaries else rows])
 
 
 def _sample(tables: Iterable[pa.Table]) -> pa.Table:
@@ -113,8 +124,12 @@ def _apply(rows: pa.Table, work: Work, table: str, graph: str) -> Tensors:
     return _graph(work.store.path(graph))(tensors)
 
 
-def _count_tokens(rows: pa.Table, work: Work, table: str, graph: str, _saved: object) -> pa.Table:
-    tokens, _, counts = tf.unique_with_counts(_apply(rows, work, table, graph)["tokens"].values)
+def _count_tokens(
+    chunk: object, rows_of: Callable[[Any], pa.Table], work: Work, table: str, graph: str, _: object
+) -> pa.Table:
+    """The last argument makes this step wait for the graph to be saved."""
+    bags = _apply(rows_of(chunk), work, table, graph)
+    tokens, _, counts = tf.unique_with_counts(bags["tokens"].values)
     return pa.table([tokens.numpy(), counts.numpy()], schema=_COUNTS)
 
 

@@ -15,7 +15,7 @@ _FOLDERS = ("events", "data", "index", "transform")
 _MARK = r"[a-z]+-[0-9a-f]{8}-[0-9a-f]{12}"  # See `Work.name`. Nothing without it is ever deleted.
 _OURS = re.compile(
     rf"(events|index|transform|data/day=[\d-]+)/"
-    rf"({_MARK}\.(parquet|tfrecord|json)|\.{_MARK}\.\w+\.\w{{32}}\.partial)"
+    rf"({_MARK}\.(parquet|arrow|tfrecord|json)|\.{_MARK}\.\w+\.\w{{32}}\.partial)"
     rf"|transform/{_MARK}/.*"
 )
 

@@ -1,4 +1,4 @@
-"""The preprocessing job. Elements are Arrow tables, or small facts about stored files.
+"""The preprocessing job. Each step handles whole Arrow tables, and passes on where they are.
 
 raw files ─► event store ─► plan ─► identities ─► by user ─► by day ─► shards ─► manifest
 """
@@ -8,7 +8,7 @@ import pyarrow as pa
 from apache_beam.pvalue import AsList, AsSingleton
 
 from configs.errors import UserError
-from pipeline import commit, events, shards, shuffle, sources, spans
+from pipeline import buckets, commit, events, loading, shards, sources, spans
 from pipeline.plan import load_tasks, make_plan
 from pipeline.status import Changes
 from pipeline.tables import GrowTable
@@ -21,11 +21,12 @@ from transforms.reading import pieces
 def build(pipeline: beam.Pipeline, changes: Changes) -> None:
     work, base = changes.work, changes.base
     last = pipeline | "Last manifest" >> beam.Create([base])
-    stored = _store_events(last, changes)
+    stored = last | "Store" >> _StoreEvents(changes)
     unread = {file.path for file in changes.unread}
     raw = {file.path: file.path in unread for file in changes.raw}
     plan = last | "Plan" >> beam.Map(make_plan, AsList(stored), work, raw)
     layout = AsSingleton(plan | "Layout" >> beam.Map(lambda plan: plan.layout))
+
     tasks = (
         plan
         | "Tasks" >> beam.FlatMap(load_tasks, work.config.data.task_events)
@@ -37,50 +38,43 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
         | "Share spans" >> beam.Reshuffle()
         | "Keep spans" >> beam.FlatMap(spans.kept_part, work, "index/spans", layout)
     )
-
-    mentions = (
-        tasks | "Ids in new days" >> beam.FlatMap(shuffle.new_mentions, work, layout),
-        kept | "Items in kept days" >> beam.Map(shuffle.kept_mentions, work),
-    ) | "Ids" >> beam.Flatten()
-    users, user_features = mentions | "Users" >> GrowTable(work, "users", base)
-    items, item_features = mentions | "Items" >> GrowTable(work, "items", base)
-    users, items = AsSingleton(users), AsSingleton(items)
-
-    new = tasks | "New events" >> beam.FlatMap(shuffle.new_by_user, work, layout, users, items)
-    past = kept | "Past events" >> beam.FlatMap(shuffle.past_by_user, work, layout, users)
-    built = (
-        (new, past)
-        | "Events" >> beam.Flatten()
-        | "By user" >> beam.GroupByKey()
-        | "Histories"
-        >> beam.FlatMap(shuffle.build_histories, work, layout).with_outputs(
-            "duplicates", "tails", main="parts"
-        )
-    )
-    boundaries = AsSingleton(
-        (built.tails, kept | "Kept times" >> beam.Map(shuffle.kept_tail, work))
-        | "Times" >> beam.Flatten()
-        | "Newest times" >> beam.CombineGlobally(holdout.Tail.merge)
-        | "Hold-outs" >> beam.Map(_boundaries, work)
-    )
-    context = []
-    if work.config.log.context:
-        context = [
-            built.parts | "Context" >> _FitContext(work, base.features.get("context"), boundaries)
-        ]
-    written = (
-        built.parts
-        | "By day" >> beam.GroupByKey()
-        | "Write shards" >> beam.Map(shards.write_days, work, *map(AsSingleton, context))
-    )
-
-    named = [each | "Name" >> beam.Map(lambda fitted: ("context", fitted)) for each in context]
-    features = (*user_features, *item_features, *named)
     kept_duplicates = (
         last
         | "Stored duplicates" >> beam.FlatMap(lambda manifest: manifest.duplicates)
         | "Keep duplicates" >> beam.FlatMap(spans.kept_part, work, "index/duplicates", layout)
     )
+    summary = AsSingleton(
+        kept
+        | "Summarise spans" >> beam.Map(spans.Summary.of, work)
+        | "Merge summaries" >> beam.CombineGlobally(spans.Summary.merge)
+    )
+
+    ids = tasks | "Ids" >> beam.Map(loading.named_ids, work, layout)
+    users = AsSingleton(ids | "Users" >> GrowTable(work, "users", base, summary))
+    items = AsSingleton(ids | "Items" >> GrowTable(work, "items", base, summary))
+
+    new = tasks | "New events" >> beam.FlatMap(loading.new_by_user, work, layout, users, items)
+    past = kept | "Past events" >> beam.FlatMap(loading.past_by_user, work, layout, users)
+    histories = beam.FlatMap(buckets.build_histories, work, layout)
+    built = (
+        (new, past)
+        | "Events" >> beam.Flatten()
+        | "By user" >> beam.GroupByKey()
+        | "Histories" >> histories.with_outputs("duplicates", "tails", main="parts")
+    )
+    boundaries = AsSingleton(
+        built.tails
+        | "Newest times" >> beam.CombineGlobally(holdout.Tail.merge)
+        | "Hold-outs" >> beam.Map(_boundaries, summary, work)
+    )
+
+    days = built.parts | "By day" >> beam.GroupByKey()
+    context = None
+    if work.config.log.context:
+        fit = _FitContext(work, base.features.get("context"), boundaries)
+        context = AsSingleton(days | "Context" >> fit)
+    written = days | "Write shards" >> beam.Map(shards.write_days, work, context)
+
     _ = plan | "Write manifest" >> beam.Map(
         commit.write_draft,
         work,
@@ -91,12 +85,13 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
         duplicates=AsList((built.duplicates, kept_duplicates) | "Duplicates" >> beam.Flatten()),
         users=users,
         items=items,
-        features=AsList(features | "Features" >> beam.Flatten()) if features else [],
+        context=context,
         holdout=boundaries,
     )
 
 
-def _store_events(last: beam.PCollection, changes: Changes) -> beam.PCollection:
+@beam.ptransform_fn
+def _StoreEvents(last: beam.PCollection, changes: Changes) -> beam.PCollection:
     """Reads the new and changed files, and yields every source that the store then holds."""
     work = changes.work
     read = (
@@ -107,7 +102,7 @@ def _store_events(last: beam.PCollection, changes: Changes) -> beam.PCollection:
         | "Read" >> beam.FlatMapTuple(events.store_piece)
     )
     stored = last | "Stored sources" >> beam.FlatMap(lambda manifest: manifest.sources)
-    if work.settings["erased"] != changes.base.settings.get("erased"):
+    if changes.base.sources and work.settings["erased"] != changes.base.settings["erased"]:
         stored |= "Share erasure" >> beam.Reshuffle()
         stored |= "Erase" >> beam.Map(events.without_erased, work)
     by_path = {
@@ -127,20 +122,18 @@ def _Expire(plan: beam.PCollection, work: Work) -> beam.PCollection:
 
 @beam.ptransform_fn
 def _FitContext(
-    parts: beam.PCollection, work: Work, before: FittedFeatures | None, boundaries: AsSingleton
+    days: beam.PCollection, work: Work, before: FittedFeatures | None, boundaries: AsSingleton
 ) -> beam.PCollection:
     from pipeline.features import Fit  # Only features need TensorFlow.
 
-    rows = parts | "Rows" >> beam.MapTuple(lambda _, part: part.rows)
-    return rows | "Fit" >> Fit(work, "context", before, rows | beam.Map(_training_rows, boundaries))
+    def rows_of(span_parts: tuple[int, list[buckets.Part]]) -> pa.Table:
+        return pa.concat_tables(part.rows.open() for part in span_parts[1])
+
+    return days | "Fit" >> Fit(work, "context", before, rows_of, boundaries)
 
 
-def _training_rows(rows: pa.Table, boundaries: tuple[int, int]) -> pa.Table:
-    return rows.filter(rows["time"].to_numpy() < boundaries[0])
-
-
-def _boundaries(tail: holdout.Tail, work: Work) -> tuple[int, int]:
-    log = work.config.log
+def _boundaries(new: holdout.Tail, kept: spans.Summary, work: Work) -> tuple[int, int]:
+    log, tail = work.config.log, holdout.Tail.merge([new, kept.tail])
     if not tail.events:
         raise UserError(
             f"Every row of {log.path} is marked as skipped in column {log.label!r}. "

@@ -17,6 +17,8 @@ from transforms.store import Stored
 
 _FAR = 2**30  # days
 
+Task = list[tuple[str, Stored]]  # segments of the event store, each with its raw file's path
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -81,8 +83,8 @@ def _layout(rows: dict[int, int], since: int, task_events: int) -> Layout:
     return Layout(min(rows), since, np.array(days), np.array(spans), np.array(parts), buckets)
 
 
-def load_tasks(plan: Plan, task_events: int) -> Iterator[list[tuple[str, Stored]]]:
-    """The segments that hold days to build, with their raw paths, in groups of a useful size."""
+def load_tasks(plan: Plan, task_events: int) -> Iterator[Task]:
+    """The segments that hold days to build, in groups of a useful size."""
     wanted = set(plan.layout.days.tolist())
     task, held = [], 0
     for source in plan.sources:

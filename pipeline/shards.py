@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from pipeline.shuffle import Part, time_order
+from pipeline.buckets import Part, time_order
 from pipeline.spans import write_span
 from pipeline.work import Work
 from transforms import files
@@ -38,14 +38,15 @@ class Written:
 
 
 def write_days(
-    span_parts: tuple[int, Iterable[Part]], work: Work, context: FittedFeatures | None = None
+    span_parts: tuple[int, Iterable[Part]], work: Work, context: FittedFeatures | None
 ) -> Written:
-    number, parts = span_parts[0], sorted(span_parts[1], key=lambda part: part.bucket)
-    rows = pa.concat_tables(part.rows for part in parts).combine_chunks()
+    number, parts = span_parts[0], sorted(span_parts[1])
+    tables = [part.rows.open() for part in parts]
+    rows = pa.concat_tables(tables).combine_chunks()
     order = time_order(rows)
     order = order[stable_order(rows["day"].to_numpy()[order])]  # Clocks can go back past midnight.
     rows = rows.take(order)
-    histories = Histories.concatenate([part.histories for part in parts])
+    histories = Histories.concatenate(list(map(_histories, parts, tables)))
     lists = {"history": (histories.items, histories.starts[order], histories.stops[order])}
     table = rows.select([*_SCALARS, "session", "day"])
     if context:
@@ -58,6 +59,11 @@ def write_days(
             lists[name] = (bag.values.to_numpy(), splits[:-1], splits[1:])
     shards = list(_write_shards(work, number, rows, lists))
     return Written(number, write_span(work, "index/spans", table, number), shards)
+
+
+def _histories(part: Part, rows: pa.Table) -> Histories:
+    columns = (part.items.open()["item"], rows["starts"], rows["stops"])
+    return Histories(*(column.to_numpy() for column in columns))
 
 
 def _write_shards(

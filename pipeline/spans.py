@@ -1,13 +1,36 @@
 """Events without their histories, many days to a file: what later runs and stages read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.plan import Layout
 from pipeline.work import Work
+from transforms.holdout import Tail
 from transforms.manifest import Span
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a run needs to know of the days that it keeps."""
+
+    items: np.ndarray  # the identities that occur
+    tail: Tail
+
+    @staticmethod
+    def of(span: Span, work: Work) -> "Summary":
+        columns = work.store.read(span.file, ["item", "seed_item", "time", "label"])
+        item, seed_item, time, label = (column.to_numpy() for column in columns)
+        return Summary(np.append(item, seed_item[seed_item >= 0]), Tail.of(time[label]))
+
+    @staticmethod
+    def merge(summaries: Iterable["Summary"]) -> "Summary":
+        parts = [Summary(np.zeros(0, np.int32), Tail()), *summaries]
+        counts = np.bincount(np.concatenate([part.items for part in parts]))
+        return Summary(np.flatnonzero(counts), Tail.merge(part.tail for part in parts))
 
 
 def write_span(work: Work, stem: str, rows: pa.Table, identity: object) -> Span:

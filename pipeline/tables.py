@@ -1,62 +1,71 @@
 """The job's branch for the users or the items."""
 
 import apache_beam as beam
-import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import AsList, AsSingleton
 
 from configs.section import fingerprint
 from configs.tables import Users
 from pipeline import entities
+from pipeline.events import write_rejects
+from pipeline.parcels import Parcel, packing
 from pipeline.work import Work, entity_tables
-from transforms.manifest import FittedFeatures, Manifest
+from transforms.hashing import hash_column
+from transforms.manifest import FittedFeatures, Manifest, Rejects
+from transforms.reading import read_entities
 
 
 @beam.ptransform_fn
 def GrowTable(
-    mentions: beam.PCollection, work: Work, name: str, base: Manifest
-) -> tuple[beam.PCollection, list[beam.PCollection]]:
-    """The grown identities and, where the table was read and has features, how they are fitted."""
-    table, before, fitted_before = (
-        entity_tables(work.config)[name],
-        base.entities.get(name),
-        base.features.get(name),
-    )
-    inputs = fingerprint(work.settings.get(name), work.settings["erased"])
+    ids: beam.PCollection, work: Work, name: str, base: Manifest, kept: AsSingleton
+) -> beam.PCollection:
+    """One `Grown`. The table itself is read only when it, or its settings, have changed."""
+    table, before = entity_tables(work.config)[name], base.entities.get(name)
+    fitted, key = base.features.get(name), f"{name} features"
     has_features = bool(table and table.features)
-    same_indices = work.settings.get(f"{name} features") == base.settings.get(f"{name} features")
-    keeps_details = bool(table) and same_indices and has_features == bool(fitted_before)
-    listed, rejects, fitted = [], [], []
+    same_indices = work.settings.get(key) == base.settings.get(key) and has_features == bool(fitted)
+    keeps_details = bool(table) and same_indices
+    inputs = fingerprint(work.settings.get(name), work.settings["erased"])
+    listed, rejects = [], [before.rejects] if table and before and before.rejects else []
     if table and not (before and before.inputs == inputs and keeps_details):
-        read = mentions.pipeline | beam.Create([table]) | beam.Map(entities.read_table, work, name)
+        read = ids.pipeline | beam.Create([table]) | "Read" >> beam.Map(_read, work, name)
         rejects = AsList(read | "Rejects" >> beam.FlatMapTuple(lambda _, rejects: rejects))
-        rows = read | "Cut" >> beam.FlatMap(_chunks, work) | beam.Reshuffle()
+        chunks = read | "Chunks" >> beam.FlatMapTuple(lambda chunks, _: chunks) | beam.Reshuffle()
         if has_features:
             from pipeline.features import Fit  # Only features need TensorFlow.
 
-            fitted = [rows | "Fit" >> Fit(work, name, fitted_before, rows)]
-        listed = AsList(rows | beam.Map(_describe, work, name, table, *map(AsSingleton, fitted)))
-    grown = (
-        mentions
-        | "Own ids" >> beam.FlatMapTuple(lambda of, ids: [ids] * (of == name))
-        | "Distinct ids" >> beam.CombineGlobally(entities.Mentions.merge)
-        | beam.Map(entities.grow, work, name, before, keeps_details, inputs, listed, rejects)
+            fitted = AsSingleton(chunks | "Fit" >> Fit(work, name, fitted, Parcel.open))
+        listed = AsList(chunks | "Describe" >> beam.Map(_describe, work, name, table, fitted))
+    return (
+        ids
+        | "Own ids" >> beam.Map(lambda by_table: by_table[name])
+        | "Distinct ids" >> beam.CombineGlobally(entities.distinct)
+        | "Grow"
+        >> beam.Map(
+            entities.grow, work, name, before, keeps_details, inputs, kept, listed, rejects, fitted
+        )
     )
-    return grown, [each | "Name" >> beam.Map(lambda fit: (name, fit)) for each in fitted]
 
 
-def _chunks(read: tuple[pa.Table, object], work: Work) -> list[pa.Table]:
-    """At least one, and copies: a slice would be pickled with all of its table."""
-    rows = read[0]
-    count = 1 + len(rows) // work.config.data.task_events
-    return [rows.take(at) for at in np.array_split(np.arange(len(rows)), count)]
+def _read(table: Users, work: Work, name: str) -> tuple[list[Parcel], tuple[Rejects, ...]]:
+    """The table in chunks, of which there is at least one."""
+    batch, size = read_entities(table), work.config.data.task_events
+    rows = batch.rows.append_column("key", [hash_column(batch.rows["id"])])
+    if name == "users":
+        rows = rows.filter(~work.blocklist.holds(rows["id"]))
+    with packing(work, name) as pack:
+        chunks = [pack(rows.slice(start, size)) for start in range(0, max(len(rows), 1), size)]
+    return chunks, write_rejects(work, batch.set_aside, name)
 
 
 def _describe(
-    rows: pa.Table, work: Work, name: str, table: Users, fitted: FittedFeatures | None = None
-) -> pa.Table:
-    if not fitted:
-        return entities.described(rows, table, None)
-    from pipeline.features import transformed
+    chunk: Parcel, work: Work, name: str, table: Users, fitted: FittedFeatures | None
+) -> Parcel:
+    rows = chunk.open()
+    bags: tuple[pa.Array, pa.Array] | None = None
+    if fitted:
+        from pipeline.features import transformed
 
-    return entities.described(rows, table, transformed(rows, work, name, fitted))
+        bags = transformed(rows, work, name, fitted)
+    with packing(work, chunk) as pack:
+        return pack(entities.described(rows, table, bags))

@@ -80,6 +80,10 @@ class Dataset:
         features = _bags(table["values"], table["weights"], self._feature_size("users"))
         return Entities(whole(table["id"]), features)
 
+    def ids(self, table: str) -> pa.Array:
+        """The ids of the "users" or the "items", by identity."""
+        return whole(self.store.read(self.manifest.entities[table].file, ["id"])["id"])
+
     def tokens(self, table: str) -> pa.Array:
         """What each feature index of a table stands for, as `name=value`. Hash buckets are null."""
         fitted = self.manifest.features[table]
@@ -89,8 +93,7 @@ class Dataset:
     @cached_property
     def erased_users(self) -> np.ndarray:
         """The identities of erased users, whose id is now ""."""
-        ids = self.store.read(self.manifest.entities["users"].file, ["id"])["id"]
-        return np.flatnonzero(pc.equal(ids, "").to_numpy())
+        return np.flatnonzero(pc.equal(self.ids("users"), "").to_numpy(zero_copy_only=False))
 
     def interactions(
         self, since: int | None = None, until: int | None = None, users: np.ndarray | None = None

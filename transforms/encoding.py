@@ -7,6 +7,7 @@ and gives the same bytes on every run.
 
 import struct
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 import google_crc32c
 import numpy as np
@@ -57,10 +58,8 @@ class _PackedLists:
 def _framed(features: dict[str, tuple[int, pa.Array]]) -> tuple[memoryview, np.ndarray]:
     parts = []
     for name, (kind, payloads) in features.items():
-        parts += [_by_size(_sizes(payloads), _feature_head(name, kind)), payloads]
-    head = _by_size(
-        np.sum([_sizes(part) for part in parts], axis=0), lambda size: _field_head(1, size)
-    )
+        parts += [_by_size(_sizes(payloads), partial(_feature_head, name, kind)), payloads]
+    head = _by_size(np.sum([_sizes(part) for part in parts], axis=0), partial(_field_head, 1))
     examples = _joined(head, *parts)
     checksums = np.fromiter(
         map(google_crc32c.value, examples.to_numpy(zero_copy_only=False)), np.uint32, len(examples)
@@ -70,17 +69,14 @@ def _framed(features: dict[str, tuple[int, pa.Array]]) -> tuple[memoryview, np.n
     return memoryview(framed.buffers()[2]), _offsets(framed)
 
 
-def _feature_head(name: str, kind: int) -> Callable[[int], bytes]:
+@cache
+def _feature_head(name: str, kind: int, size: int) -> bytes:
     """What stands before `size` bytes of values: a map entry, its Feature and its list."""
-
-    def head(size: int) -> bytes:
-        inner = _field_head(1, size) if size else b""
-        for number in (kind, 2):
-            inner = _field_head(number, len(inner) + size) + inner
-        inner = _field_head(1, len(name)) + name.encode() + inner
-        return _field_head(1, len(inner) + size) + inner
-
-    return head
+    inner = _field_head(1, size) if size else b""
+    for number in (kind, 2):
+        inner = _field_head(number, len(inner) + size) + inner
+    inner = _field_head(1, len(name)) + name.encode() + inner
+    return _field_head(1, len(inner) + size) + inner
 
 
 def _field_head(number: int, size: int) -> bytes:
@@ -91,6 +87,7 @@ def _field_head(number: int, size: int) -> bytes:
     return bytes([*head, size])
 
 
+@cache
 def _record_head(size: int) -> bytes:
     length = struct.pack("<Q", size)
     return length + struct.pack("<I", _masked(google_crc32c.value(length)))
@@ -124,6 +121,7 @@ def _trimmed(rows: np.ndarray, sizes: np.ndarray) -> pa.Array:
 
 
 def _by_size(sizes: np.ndarray, head: Callable[[int], bytes]) -> pa.Array:
+    """The head for each size. Few sizes occur, so each head is made once."""
     encoded = pa.array(sizes).dictionary_encode()
     heads = pa.array([head(size) for size in encoded.dictionary.to_pylist()], pa.large_binary())
     return heads.take(encoded.indices)

@@ -64,7 +64,11 @@ def _list_entries(lists: tf.RaggedTensor, given: tf.RaggedTensor | None = None) 
     present = tf.where(lists.values != "")[:, 0]
     rows, values = tf.gather(lists.value_rowids(), present), tf.gather(lists.values, present)
     if given is not None:
-        return rows, values, tf.gather(given.values, present)
+        message = "A multi-hot feature needs one weight for each of its values, padding included."
+        same_shape = tf.reduce_all(lists.row_splits == given.row_splits)
+        with tf.control_dependencies([tf.debugging.Assert(same_shape, [message])]):
+            weights = tf.gather(given.values, present)
+        return rows, values, tf.where(tf.math.is_finite(weights), weights, 1.0)
     counts = tf.math.unsorted_segment_sum(tf.ones_like(rows, tf.float32), rows, lists.nrows())
     return rows, values, tf.math.rsqrt(tf.gather(counts, rows))
 

@@ -4,6 +4,7 @@ import json
 from typing import ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import to_json
 
 from configs.errors import UserError
 from transforms import files
@@ -18,7 +19,7 @@ class Record(BaseModel):
 
     def write(self, path: str) -> None:
         content = {"format": self.format, **json.loads(self.model_dump_json())}
-        files.write(path, json.dumps(content, indent=1).encode())
+        files.write(path, to_json(content, indent=1))
 
     @classmethod
     def read(cls, path: str) -> Self | None:

@@ -68,6 +68,8 @@ def test_the_catalogue_is_transformed_once_and_follows_its_file(shop):
     served = tf.function(transform).get_concrete_function(transform.input_specs)
     values, weights = served({name: tf.constant(cells) for name, cells in request.items()})
     assert (values.to_list()[0], weights.to_list()[0]) == shoe
+    with pytest.raises(tf.errors.InvalidArgumentError, match="one weight for each"):
+        transform(request | {"tag weights": [[3.0, 0.5]]})
 
     tokens = first.tokens("items").to_pylist()
     path.write_text(f"{header}i1,red hat,a,1,acme\nnew,Blue hat,a,1,solo\ni3,Cap,b,1,solo\n")
