@@ -8,6 +8,7 @@ from pipeline.entities import Grown
 from pipeline.plan import Plan
 from pipeline.shards import Shard, Written
 from pipeline.work import Work
+from transforms import files
 from transforms.manifest import FittedFeatures, Manifest, Source, Span, StoredDay, day_name, summed
 
 LOW_VOLUME = 0.2  # of the median of the four weeks before
@@ -55,7 +56,7 @@ def write_draft(
         validation_from=holdout[0],
         test_from=holdout[1],
         days_built=len(built),
-        notes=items.notes + _low_volume(days, base),
+        notes=items.notes + _low_volume(days, base) + _outlived(sources, base, config.log.path),
     )
     set_aside.write_list(work, manifest, plan.strays)
     manifest.write(work.draft)
@@ -97,4 +98,20 @@ def _low_volume(days: list[StoredDay], base: Manifest) -> list[str]:
                     f"{day_name(day.number)} has {day.examples:,} events, against a usual "
                     f"{usual:,.0f}. If it is still filling, a later run will complete it."
                 )
+    return notes
+
+
+def _outlived(sources: list[Source], base: Manifest, log_path: str) -> list[str]:
+    """Calls out the stored events that a run from scratch would, from now on, not find."""
+    known = {(source.path, source.modified) for source in base.sources if source.overwritten}
+    notes = [
+        f"{source.path} now holds later events. The earlier ones that it held are kept."
+        for source in sources
+        if source.overwritten and (source.path, source.modified) not in known
+    ]
+    if base.log_path != log_path and (gone := [s for s in sources if not files.exists(s.path)]):
+        notes.append(
+            f"The events of {len(gone):,} deleted files, such as {gone[0].path}, are kept under "
+            "the new log.path. Choose another `output` if this is a different log."
+        )
     return notes

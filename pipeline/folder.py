@@ -1,11 +1,8 @@
 """Compares the output folder with its manifest."""
 
-import glob
 import os
 import re
 from contextlib import suppress
-
-from apache_beam.io.filesystems import FileSystems
 
 from transforms import files
 from transforms.manifest import Manifest
@@ -23,9 +20,8 @@ _OURS = re.compile(
 def stored_sizes(store: Store) -> dict[str, int]:
     """The size of each file that preprocessing wrote, by name."""
     root = store.path("")
-    matches = FileSystems.match([f"{glob.escape(root)}{folder}/**" for folder in _FOLDERS])
-    found = (file for match in matches for file in match.metadata_list)
-    sizes = {file.path.removeprefix(root): file.size_in_bytes for file in found}
+    found = (file for folder in _FOLDERS for file in files.listing(store.path(folder)).items())
+    sizes = {path.removeprefix(root): size for path, size in found}
     return {name: size for name, size in sizes.items() if _OURS.fullmatch(name)}
 
 

@@ -16,6 +16,7 @@ from transforms.reading import stray_days
 from transforms.store import Stored
 
 _FAR = 2**30  # days
+_FEW_ROWS = 0.05  # of a usual day
 
 Task = list[tuple[str, Stored]]  # segments of the event store, each with its raw file's path
 
@@ -53,7 +54,7 @@ def make_plan(base: Manifest, sources: list[Source], work: Work, raw: dict[str, 
             f"No row of {log.path} is left to learn from. Set aside: "
             f"{set_aside.summary(reasons) or 'none'}. Check the files and the `log` settings."
         )
-    expired_before = max(totals) + 1 - (data.retention_days or _FAR)
+    expired_before = _newest_day(totals) + 1 - (data.retention_days or _FAR)
     sources = without_renamed(sources, set(raw), expired_before)
     totals, strays = _real_days(sources, log.max_gap_days)
     totals = {day: total for day, total in totals.items() if day >= expired_before}
@@ -68,6 +69,13 @@ def _real_days(sources: list[Source], max_gap: int) -> tuple[dict[int, tuple[int
     totals = day_totals(segment for source in sources for segment in source.segments)
     strays = stray_days({day: rows for day, (rows, _) in totals.items()}, max_gap)
     return {day: total for day, total in totals.items() if day not in strays}, strays
+
+
+def _newest_day(totals: dict[int, tuple[int, int]]) -> int:
+    """It passes over a few rows dated ahead of the rest, which must not make real days expire."""
+    rows = np.array([count for count, _ in totals.values()])
+    usual = np.average(rows, weights=rows)  # The size of the average row's day.
+    return list(totals)[-1 - np.searchsorted(np.cumsum(rows[::-1]), _FEW_ROWS * usual)]
 
 
 def _layout(rows: dict[int, int], since: int, task_events: int) -> Layout:

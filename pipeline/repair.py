@@ -22,8 +22,12 @@ def without_damage(
         kept for source in last.sources if (kept := _usable(source, bad, store, raw_paths))
     ]
     lost_days = [day.number for day in last.days if bad & {shard.name for shard in day.shards}]
-    lost_days += [s.first_day for s in (*last.spans, *last.duplicates) if s.file.name in bad]
-    base.days = [day for day in last.days if day.number < min(lost_days, default=day.number + 1)]
+    for span in (*last.spans, *last.duplicates):
+        lost_days += range(span.first_day, span.last_day + 1) if span.file.name in bad else []
+    lost = set(lost_days)
+    base.days = [replace(day, rows=-1) if day.number in lost else day for day in last.days]
+    base.spans = [span for span in last.spans if span.file.name not in bad]
+    base.duplicates = [span for span in last.duplicates if span.file.name not in bad]
     for name, fitted in last.features.items():
         if bad & {fitted.graph, fitted.vocabulary.name}:
             del base.features[name]

@@ -1,11 +1,12 @@
 """Runs a Beam job: in this process by default, or wherever the user's Beam flags say."""
 
+import argparse
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
 
 from configs.errors import UserError
 
@@ -18,11 +19,34 @@ _STEP_NOTE = " [while running '"
 @contextmanager
 def beam_job(flags: Sequence[str] = ()) -> Iterator[beam.Pipeline]:
     """A pipeline to build inside the block. It runs to its end when the block is left."""
+    check_flags(flags)
     try:
-        with beam.Pipeline(options=PipelineOptions([*_DEFAULT_FLAGS, *flags])) as pipeline:
+        pipeline = beam.Pipeline(options=PipelineOptions([*_DEFAULT_FLAGS, *flags]))
+    except ValueError as error:
+        raise UserError(f"Beam refused its flags: {error}") from None
+    try:
+        with pipeline:
             yield pipeline
     except UserError as error:
         raise UserError(str(error).split(_STEP_NOTE)[0]) from None
+
+
+def check_flags(flags: Sequence[str]) -> None:
+    """Beam drops the flags that it does not know, so a misspelt --runner would run locally."""
+    if not flags:
+        return
+    parser = _BeamArgumentParser(allow_abbrev=False, exit_on_error=False, add_help=False)
+    for options in {str(each): each for each in PipelineOptions.__subclasses__()}.values():
+        options._add_argparse_args(parser)
+    try:
+        unknown = parser.parse_known_args(flags)[1]
+    except argparse.ArgumentError as error:
+        raise UserError(f"Beam refused its flags: {error}") from None
+    if unknown:
+        raise UserError(
+            f"Neither this command nor Beam understands {' '.join(unknown)}. "
+            "See --help, and Beam's list of pipeline options."
+        )
 
 
 def _is_not_about_threads(record: logging.LogRecord) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from pipeline.events import day_totals, without
 from pipeline.work import Work
+from transforms.hashing import hash_rows
 from transforms.manifest import Source, summed
 
 _FIRST, _EARLY, _LATE, _LAST = range(4)
@@ -42,7 +43,8 @@ def _outlived(old: Source, new: Source, work: Work) -> Iterator[Source]:
     """A rewritten file replaces its events, unless it has moved on to a later period."""
     old_days, new_days = day_totals(old.segments), day_totals(new.segments)
     if min(s.times[_EARLY] for s in new.segments) > max(s.times[_LATE] for s in old.segments):
-        yield replace(old, overwritten=True)
+        if _pairs(old, work) != _pairs(new, work):  # Else only the times were corrected.
+            yield replace(old, overwritten=True)
     elif min(new_days) > min(old_days) and max(new_days) > max(old_days):  # "the last 30 days"
         start = min(segment.times[_FIRST] for segment in new.segments)
         earlier = without(
@@ -53,6 +55,12 @@ def _outlived(old: Source, new: Source, work: Work) -> Iterator[Source]:
             may_hold=lambda segment: segment.times[_LAST] >= start,
         )
         yield replace(earlier, overwritten=True, rejects=(), set_aside={}, malformed=0)
+
+
+def _pairs(source: Source, work: Work) -> int:
+    """A hash of who chose what, whenever it was."""
+    tables = (work.store.read(part.file, ["user", "item"]) for part in source.segments)
+    return sum(int(hash_rows(table).sum()) for table in tables) % 2**64
 
 
 def without_renamed(sources: list[Source], paths: set[str], first_day: int) -> list[Source]:

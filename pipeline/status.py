@@ -138,5 +138,5 @@ def _find_unread(changes: Changes) -> None:
     changes.unread = [f for f in changes.raw if seen.get(f.path) != (f.size, f.modified)]
     new = sum(file.path not in seen for file in changes.unread)
     for count, kind in ((new, "new"), (len(changes.unread) - new, "changed")):
-        if count and seen:
+        if count:
             changes.reasons.append(f"{count:,} {kind} log file{'s' * (count > 1)}")

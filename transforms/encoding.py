@@ -99,22 +99,24 @@ def _masked(checksum: np.ndarray | int) -> np.ndarray:
 
 
 def _varints(values: np.ndarray) -> pa.Array:
+    """Seven bits a byte, lowest first. The eighth bit says that more follow."""
     rest = values.astype(np.int64).view(np.uint64)
     width = max(1, -(-int(rest.max(initial=0)).bit_length() // 7))
-    digits, sizes = np.empty((len(rest), width), np.uint8), np.ones(len(rest), np.uint8)
+    rest = rest.astype(np.uint32) if width < 5 else rest
+    digits, used = np.empty((len(rest), width), np.uint8), np.empty((len(rest), width), bool)
+    sizes, more = np.zeros(len(rest) + 1, np.uint8), np.ones(len(rest), bool)
     for place in range(width):
-        more = (rest > 0x7F).view(np.uint8)
-        digits[:, place] = rest.astype(np.uint8) | more << 7
-        sizes += more
-        rest >>= np.uint64(7)
-    return _trimmed(digits, sizes)
+        used[:, place] = more
+        sizes[1:] += more
+        more = rest > 0x7F
+        digits[:, place] = rest.astype(np.uint8) | more.view(np.uint8) << 7
+        rest >>= 7
+    return _binary(digits.ravel()[used.ravel()], np.cumsum(sizes, dtype=np.int64))
 
 
 def _trimmed(rows: np.ndarray, sizes: np.ndarray) -> pa.Array:
     """The first `sizes[r]` bytes of each row of a matrix."""
     starts = np.arange(len(rows) + 1) * rows.shape[1]
-    if np.all(sizes == rows.shape[1]):
-        return _binary(rows, starts)
     offsets = np.repeat(starts, 2)[:-1]
     offsets[1::2] += sizes
     return _binary(rows, offsets).take(np.arange(0, 2 * len(rows), 2))

@@ -42,6 +42,12 @@ def write(path: str, content: bytes) -> None:
         file.write(content)
 
 
+def listing(folder: str) -> dict[str, int]:
+    """The size of every file below `folder`, by path. A missing folder holds none."""
+    found = FileSystems.match([join(glob.escape(folder), "**")])[0].metadata_list
+    return {file.path: file.size_in_bytes for file in found}
+
+
 def remove(*paths: str) -> None:
     """Deletes the files or folders that exist."""
     FileSystems.delete([glob.escape(path) for path in paths if exists(path)])  # It takes globs.

@@ -78,7 +78,17 @@ def test_a_file_that_moves_on_to_later_days_keeps_the_earlier_ones(shop):
     shop.write("latest.csv", days[1] + days[2])  # Overwritten with a later period.
     shop.run()
     shop.write("latest.csv", days[2][3:] + days[3])  # A window that rolls.
-    shop.assert_holds(shop.run(), [event for day in days for event in day])
+    dataset = shop.run()
+    shop.assert_holds(dataset, [event for day in days for event in day])
+    assert "earlier ones that it held are kept" in dataset.manifest.notes[0]
+
+
+def test_corrected_dates_move_events_and_a_row_from_the_future_expires_nothing(shop):
+    ahead = shop.write("ahead.csv", shop.day(200)[:1])
+    shop.write("day.csv", shop.day(0))
+    shop.run(data={"retention_days": 7})
+    events = shop.write("day.csv", [e._replace(time=e.time + 86_400) for e in shop.day(0)])
+    shop.assert_holds(shop.run(data={"retention_days": 7}), events + ahead)
 
 
 def test_a_malformed_day_stops_the_run_and_changes_nothing(shop):

@@ -13,7 +13,9 @@ from apache_beam.io.filesystem import FileMetadata
 from apache_beam.io.localfilesystem import LocalFileSystem
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 
+from configs.errors import UserError
 from pipeline.preprocess import preprocess
+from pipeline.runner import check_flags
 from transforms import files
 from transforms.dataset import Dataset
 
@@ -114,6 +116,13 @@ def test_dataflow_accepts_the_job_in_a_dry_run(shop, monkeypatch):
     assert any("AnalyzeDataset" in step for step in steps)
     assert any(b"towerline" in each.payload for each in pipeline.environments.values())
     assert not (shop.output / "manifest.json").exists()
+
+
+@pytest.mark.parametrize("flag", ["--runer=DataflowRunner", "stray", "--direct_num_workers=two"])
+def test_a_flag_that_beam_would_drop_is_refused(flag):
+    check_flags(["--runner", "FnApiRunner", "--direct_num_workers=1"])
+    with pytest.raises(UserError, match=flag.split("=")[0]):
+        check_flags([flag])
 
 
 @pytest.mark.namespace
