@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import transforms  # noqa: F401  Prepares the environment for TensorFlow.
-from configs.loading import load
+import towerline
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -42,11 +41,11 @@ def finished_run(tmp_path_factory):
     """The config of a small simulated log after `towerline run`. Read it, never write to it."""
     from towerline.simulate import simulate
 
-    import towerline
-
     folder = tmp_path_factory.mktemp("finished")
     simulate(folder, events=6000, users=200, items=150, days=12, seed=0)
-    config = load(folder / "config.yaml")
+    with open(folder / "config.yaml", "a") as file:
+        file.write("train: {epochs: 3}\n")
+    config = towerline.load(folder / "config.yaml")
     towerline.run(config)
     return config
 

@@ -17,6 +17,7 @@ from trainer.evaluation import status as evaluation
 from trainer.export import status as exporting
 from trainer.record import TrainingRecord
 from trainer.similar import status as similarity
+from transforms.dataset import Dataset
 from transforms.progress import say
 
 Done = dict[str, str]
@@ -44,12 +45,14 @@ def preprocess(config: Source, beam_flags: Sequence[str] = ()) -> Done:
 def train(config: Source) -> Done:
     """Trains on the stored data set, from the last checkpoint where that still fits."""
     with writing(config) as config:
+        _require_data(config)
         return _summed_up(config, _train(config))
 
 
 def evaluate(config: Source) -> Done:
     """Scores the trained model on held-out events, beside baselines, and writes the report."""
     with writing(config) as config:
+        _require_model(config)
         return _summed_up(config, _evaluate(config) | _report(config))
 
 
@@ -57,6 +60,7 @@ def export(config: Source, beam_flags: Sequence[str] = ()) -> Done:
     """Publishes the trained model as a new version, or raises `PublishRefused`."""
     with writing(config) as config:
         exporting.check(config)
+        _require_model(config)
         with _report_even_if_refused(config):
             done = _similar(config, beam_flags) | _export(config)
         return _summed_up(config, done | _report(config))
@@ -139,6 +143,23 @@ def _stage(name: str, reason: str | None, work: Callable[[], None]) -> Done:
     work()
     say(f"[{name}] done in {time.monotonic() - start:.1f} s")
     return {name: reason}
+
+
+def _require_data(config: Config) -> None:
+    """A single stage may lag behind the log, or run where the log is out of reach, but says so."""
+    Dataset.open(config.output)
+    try:
+        reason = preprocessing.pending(config)
+    except UserError as error:
+        reason = str(error)
+    if reason:
+        say(f"Using the stored data set, although `towerline preprocess` has work: {reason}")
+
+
+def _require_model(config: Config) -> None:
+    _require_data(config)
+    if reason := training.pending(config):
+        raise UserError(f"Training is due, as {reason}. Run `towerline train` first.")
 
 
 @contextmanager

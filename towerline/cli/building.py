@@ -13,7 +13,7 @@ from towerline.terminal import show_evaluation
 def run(beam: Context, path: ConfigPath, overrides: Overrides) -> None:
     """Run every stage, doing only the work that is new."""
     config = load(path, overrides)
-    if "evaluate" in towerline.run(config, beam.args):
+    if towerline.run(config, beam.args):
         show_evaluation(config.output)
 
 
@@ -52,7 +52,7 @@ def erase(
     beam: Context,
     path: ConfigPath,
     overrides: Overrides,
-    user: Annotated[list[str], Option(help="The id to erase. May be repeated.")],
+    user: Annotated[list[str], Option(metavar="ID", help="Whom to erase. May be repeated.")],
 ) -> None:
     """Remove users from the stored data and the served model, for good."""
     config = load(path, overrides)

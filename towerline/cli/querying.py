@@ -24,9 +24,13 @@ def recommend(
     user: Annotated[str, Option(help="Their stored past is the default history.")] = "",
     history: Annotated[str | None, Option(help="Item ids with commas, oldest first.")] = None,
     seed_item: Annotated[str | None, Option(help="The item on screen.")] = None,
-    context: Annotated[list[str] | None, Option(help="As in device=tv. May be repeated.")] = None,
+    context: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A context feature. May be repeated.")
+    ] = None,
     exclude: Annotated[str, Option(help="Item ids with commas.")] = "",
-    require: Annotated[list[str] | None, Option(help="As in genre=Jazz. May be repeated.")] = None,
+    require: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="As in genres=Comedy. All must hold.")
+    ] = None,
     k: HowMany = 10,
     as_json: AsJson = False,
 ) -> None:

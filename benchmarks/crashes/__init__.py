@@ -1,0 +1,1 @@
+"""Kills runs at seeded points, and checks what they leave."""
