@@ -1,11 +1,12 @@
 """How the public functions take a config, and hold its output folder while they write."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from configs.config import Config
 from configs.loading import load
+from pipeline.runner import check_flags
 from transforms.exits import storage_errors
 from transforms.lock import locked
 
@@ -18,7 +19,8 @@ def loaded(config: Source) -> Config:
 
 
 @contextmanager
-def writing(config: Source) -> Iterator[Config]:
+def writing(config: Source, beam_flags: Sequence[str] = ()) -> Iterator[Config]:
     config = loaded(config)
+    check_flags(beam_flags)  # Now, since the job that reads them may be an hour away.
     with storage_errors(), locked(config.output):
         yield config

@@ -21,7 +21,7 @@ def batch(
     """Writes every user's top k into the folder `to`, and returns the files."""
     from pipeline.batch import batch
 
-    with writing(config) as config:
+    with writing(config, beam_flags) as config:
         return batch(config, absolute(to), format, k, beam_flags)
 
 
@@ -42,7 +42,7 @@ def labelling_sheet(
     from pipeline.cooccurrence import count
     from trainer.similar.sheet import write_sheet
 
-    with writing(config) as config:
+    with writing(config, beam_flags) as config:
         count(config, beam_flags)
         return write_sheet(config, absolute(to), seeds, candidates)
 

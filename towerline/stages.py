@@ -26,7 +26,7 @@ Done = dict[str, str]
 
 def run(config: Source, beam_flags: Sequence[str] = ()) -> Done:
     """Brings everything from the data set to the served version up to date."""
-    with writing(config) as config:
+    with writing(config, beam_flags) as config:
         exporting.check(config)
         similarity.check(config)
         done = _preprocess(config, beam_flags) | _train(config) | _evaluate(config)
@@ -38,7 +38,7 @@ def run(config: Source, beam_flags: Sequence[str] = ()) -> Done:
 
 def preprocess(config: Source, beam_flags: Sequence[str] = ()) -> Done:
     """Turns new log files into day shards."""
-    with writing(config) as config:
+    with writing(config, beam_flags) as config:
         return _summed_up(config, _preprocess(config, beam_flags))
 
 
@@ -58,7 +58,7 @@ def evaluate(config: Source) -> Done:
 
 def export(config: Source, beam_flags: Sequence[str] = ()) -> Done:
     """Publishes the trained model as a new version, or raises `PublishRefused`."""
-    with writing(config) as config:
+    with writing(config, beam_flags) as config:
         exporting.check(config)
         _require_model(config)
         with _report_even_if_refused(config):
@@ -72,7 +72,7 @@ def erase(config: Source, users: Sequence[str], beam_flags: Sequence[str] = ()) 
 
     if isinstance(users, str):
         raise UserError(f"`users` takes a list, such as [{users!r}].")
-    with writing(config) as config:
+    with writing(config, beam_flags) as config:
         erase(config, users, beam_flags)
         if TrainingRecord.latest(config.output):
             run(config, beam_flags)

@@ -8,7 +8,7 @@ import argparse
 import random
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import cycle, islice, product
 from pathlib import Path
 
@@ -38,12 +38,13 @@ def prepare(folder: Path) -> towerline.Config:
     return towerline.load(folder / "config.yaml", SETTINGS)
 
 
-def trials(folder: Path, kills: int, seed: int) -> Iterator[dict[str, object]]:
+def trials(
+    folder: Path, stages: Sequence[str], each: int, seed: int
+) -> Iterator[dict[str, object]]:
     config, output, start = prepare(folder), folder / "run", folder / "start"
     newest = max((folder / "events").iterdir())
     held_back = newest.rename(folder / newest.name)
-    draws = random.Random(seed)
-    plan = list(islice(cycle(product(("changes", "seconds"), RUNS, STAGES)), kills))
+    kinds = list(islice(cycle(product(("changes", "seconds"), reversed(RUNS))), each))
     start.mkdir()
     for run in RUNS:
         _reset(output, start)
@@ -51,9 +52,11 @@ def trials(folder: Path, kills: int, seed: int) -> Iterator[dict[str, object]]:
         assert costs is not None
         examples, versions = checks.examples(config.output), checks.served(config.output)
         finished = output.rename(folder / run)
-        for unit, _, stage in (trial for trial in plan if trial[1] == run):
+        units = [unit for unit, kind in kinds if kind == run]
+        for stage, (number, unit) in product(stages, enumerate(units)):
             _reset(output, start)
-            after = draws.random() * (costs[stage][unit] - (unit == "changes"))
+            share = random.Random(f"{seed} {run} {stage} {number}").random()
+            after = share * (costs[stage][unit] - (unit == "changes"))
             killed = victim.run(config, Kill(stage, unit, after)) is None
             answered = checks.served(config.output)
             with quiet():
@@ -79,11 +82,14 @@ def _reset(output: Path, start: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="6 kills instead of 30")
+    parser.add_argument("--quick", action="store_true", help="1 kill a stage instead of 5")
+    parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        rows = list(trials(Path(folder), 6 if arguments.quick else 30, arguments.seed))
+        rows = list(
+            trials(Path(folder), arguments.stages, 1 if arguments.quick else 5, arguments.seed)
+        )
     table(rows)
     failed = sum(False in row.values() for row in rows)
     print(f"{len(rows) - failed} of {len(rows)} kills did no harm.")
