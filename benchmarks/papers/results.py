@@ -32,6 +32,11 @@ def summary(runs: Sequence[Mapping[str, float]]) -> dict[str, str]:
     return {name: spread([run[name] for run in runs]) for name in runs[0]}
 
 
+def across(settings: Sequence[Sequence[Mapping[str, float]]], figure: str) -> np.ndarray:
+    """[seeds, settings]: one figure from each setting's runs, as a curve for `plot`."""
+    return np.array([[run[figure] for run in runs] for runs in settings]).T
+
+
 def plot(
     folder: Path | None,
     name: str,

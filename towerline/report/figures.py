@@ -38,6 +38,6 @@ def _learning(curve: list[Point]) -> dict[str, str]:
 
     plots = [
         ("Training loss.", by_phase("loss"), "Loss"),
-        ("Validation recall, which picks the stop.", by_phase("validation_recall"), "Recall@100"),
+        ("Validation recall after each epoch.", by_phase("validation_recall"), "Recall@100"),
     ]
     return {caption: line_plot(lines, "Step", label) for caption, lines, label in plots if lines}

@@ -50,6 +50,7 @@ def render(config: Config, results: Results) -> str:
     return jinja.get_template("page.html").render(
         **dict(results),
         name=posixpath.basename(config.output),
+        askers="users" if config.log.user else "seed items",
         figures=figures(results),
         similar_examples=_similar_examples(config) if results.similar else [],
     )

@@ -6,7 +6,7 @@ from trainer.evaluation.queries import Queries
 from trainer.evaluation.record import Example
 from transforms.columns import Catalogue
 
-EXAMPLES = 6
+EXAMPLES = 4
 LINES = 5
 
 
