@@ -15,17 +15,25 @@ from configs.loading import load
 
 if TYPE_CHECKING:
     from towerline.init import propose
-    from towerline.jobs import batch, labelling_sheet, negatives, rollback
+    from towerline.jobs import batch, labelling_sheet, negatives
     from towerline.recommender import Recommendation, Recommender
-    from towerline.stages import erase, evaluate, export, preprocess, run, train
+    from towerline.stages import erase, evaluate, export, preprocess, rollback, run, train
     from transforms.negatives import balanced_negatives
 else:
     # Imported on first use: Beam alone takes a second, which `--help` cannot spare.
     _HOMES = {
         "towerline.init": ("propose",),
-        "towerline.jobs": ("batch", "labelling_sheet", "negatives", "rollback"),
+        "towerline.jobs": ("batch", "labelling_sheet", "negatives"),
         "towerline.recommender": ("Recommendation", "Recommender"),
-        "towerline.stages": ("erase", "evaluate", "export", "preprocess", "run", "train"),
+        "towerline.stages": (
+            "erase",
+            "evaluate",
+            "export",
+            "preprocess",
+            "rollback",
+            "run",
+            "train",
+        ),
         "transforms.negatives": ("balanced_negatives",),
     }
 

@@ -1,4 +1,4 @@
-"""The writing commands that are no stage of `run`. Each holds the output folder's lock."""
+"""Files made from a run's output. Each job holds the lock, so that it reads one state of it."""
 
 import os
 from collections.abc import Sequence
@@ -7,8 +7,6 @@ from typing import Literal
 from configs.loading import absolute
 from pipeline.negatives import Written, write_negatives
 from towerline.access import Source, writing
-from trainer.export import publishing
-from trainer.export.record import Export
 
 
 def batch(
@@ -45,9 +43,3 @@ def labelling_sheet(
     with writing(config, beam_flags) as config:
         count(config, beam_flags)
         return write_sheet(config, absolute(to), seeds, candidates)
-
-
-def rollback(config: Source) -> Export:
-    """Serves the model before the current one, under a new version number."""
-    with writing(config) as config:
-        return publishing.rollback(config)

@@ -14,7 +14,9 @@ from towerline.access import Source, writing
 from towerline.report import status as reporting
 from trainer import status as training
 from trainer.evaluation import status as evaluation
+from trainer.export import publishing
 from trainer.export import status as exporting
+from trainer.export.record import Export
 from trainer.record import TrainingRecord
 from trainer.similar import status as similarity
 from transforms.dataset import Dataset
@@ -64,6 +66,14 @@ def export(config: Source, beam_flags: Sequence[str] = ()) -> Done:
         with _report_even_if_refused(config):
             done = _similar(config, beam_flags) | _export(config)
         return _summed_up(config, done | _report(config))
+
+
+def rollback(config: Source) -> Export:
+    """Serves the model before the current one, under a new version number."""
+    with writing(config) as config:
+        served = publishing.rollback(config)
+        _report(config)
+        return served
 
 
 def erase(config: Source, users: Sequence[str], beam_flags: Sequence[str] = ()) -> None:

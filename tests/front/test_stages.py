@@ -28,7 +28,7 @@ def test_a_setting_redoes_only_its_stages_and_a_rollback_holds(command, copy, co
     assert "[export] the `index` settings changed" in result.err
 
     assert command("rollback", *changed).code == 0
-    assert "export" not in stages(command("run", *changed))
+    assert stages(command("run", *changed)) == []
     assert len(towerline.Recommender.load(copied_run).similar("i1", k=100)) == 100
 
 
