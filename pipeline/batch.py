@@ -4,7 +4,7 @@ Events are regrouped by ranges of users. A worker then sends each user's past to
 as a caller would, and writes one file for the range.
 """
 
-import glob
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
@@ -29,6 +29,7 @@ from transforms.store import Store, Stored, read_table
 
 ROWS_PER_FILE = 2_500_000
 CELLS_PER_CALL = 200_000
+_OURS = re.compile(r"recommendations-\d{5,}-of-\d{5,}\.(parquet|csv)")
 Format = Literal["parquet", "csv"]
 Piece = tuple[int, np.ndarray, np.ndarray, np.ndarray]
 """A stored file's number, and the times, users and items of some of its events."""
@@ -37,7 +38,8 @@ Piece = tuple[int, np.ndarray, np.ndarray, np.ndarray]
 def batch(
     config: Config,
     to: str,
-    format: Format = "parquet",
+    format: _OURS = re.compile(r"recommendations-\d{5,}-of-\d{5,}\.(parquet|csv)")
+Format = "parquet",
     k: int | None = None,
     beam_flags: Sequence[str] = (),
 ) -> list[str]:
@@ -63,7 +65,7 @@ def batch(
         pieces = (
             job
             | "List stored events" >> beam.Create(enumerate(stored))
-            | "Split by user" >> beam.FlatMapTuple(_pieces, dataset.store, users_per_file)
+            | "Split by user" >> beam.FlatMap(_pieces, dataset.store, users_per_file)
         )
         # So that a range of users with no events gets its file too.
         empty = job | "List ranges" >> beam.Create((part, _no_events()) for part in range(parts))
@@ -75,8 +77,7 @@ def batch(
             >> beam.ParDo(_Recommend(dataset, version, k, users_per_file, format, unfinished))
         )
 
-    earlier = glob.escape(files.join(to, "recommendations-")) + "[0-9]*-of-[0-9]*"
-    files.remove(*(file.path for file in FileSystems.match([earlier])[0].metadata_list))
+    files.remove(*(path for path in files.listing(to) if _OURS.fullmatch(path, len(files.join(to, "")))))
     paths = [files.join(to, name) for name in names]
     FileSystems.rename(unfinished, paths)
     say(f"Wrote each user's top {k:,} to {to}.")
@@ -87,9 +88,8 @@ def _no_events() -> Piece:
     return -1, np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32)
 
 
-def _pieces(
-    number: int, file: Stored, store: Store, users_per_file: int
-) -> Iterator[tuple[int, Piece]]:
+def _pieces(numbered: tuple[int, Stored], store: Store, users_per_file: int) -> Iterator[tuple[int, Piece]]:
+    number, file = numbered
     events = store.read(file, ["time", "user", "item", "label"])
     time, user, item, label = (column.to_numpy() for column in events.columns)
     positives = np.flatnonzero(label & (user >= 0))

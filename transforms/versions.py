@@ -4,7 +4,6 @@ So a version appears, and goes, in one step: by a rename on a local disk. An obj
 such rename, and there `saved_model.pb` is the last file to arrive and the first to go.
 """
 
-import glob
 import os
 import re
 import shutil
@@ -108,8 +107,7 @@ def _is_local(path: str) -> bool:
 
 def _names(folder: str) -> list[str]:
     root = files.join(folder, "")
-    (match,) = FileSystems.match([f"{glob.escape(root)}**"])
-    return [file.path.removeprefix(root) for file in match.metadata_list]
+    return [path.removeprefix(root) for path in files.listing(folder)]
 
 
 def _in_order(folder: str) -> list[str]:

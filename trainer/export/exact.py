@@ -8,6 +8,7 @@ import tensorflow as tf
 from trainer.export.rows import Found
 
 SCORES_AT_ONCE = 1 << 26
+Number = int | tf.Tensor
 
 
 class Vectors(tf.Module):
@@ -39,8 +40,11 @@ class Index(tf.Module, ABC):
     """The greatest depth."""
 
     @abstractmethod
-    def search(self, queries: tf.Tensor, count: int | tf.Tensor, depth: int | tf.Tensor) -> Found:
-        """For `queries` [B, D], the best `count` items in `depth` leaves, with exact scores."""
+    def search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
+        """The best `count` items for `queries` [B, D], with their exact scores.
+
+        An approximate index reads `depth` leaves, and looks closer at the `kept` best parts.
+        """
 
 
 class ExactIndex(Index):
@@ -52,11 +56,11 @@ class ExactIndex(Index):
         self.vectors = vectors
 
     def search(
-        self, queries: tf.Tensor, count: int | tf.Tensor, depth: int | tf.Tensor = 1
+        self, queries: tf.Tensor, count: Number, depth: Number = 1, kept: Number = 1
     ) -> Found:
         step = max(1, SCORES_AT_ONCE // self.vectors.size)
 
-        def rows(start: int | tf.Tensor) -> Found:
+        def rows(start: Number) -> Found:
             some = queries[start : start + step]
             top = tf.math.top_k(tf.matmul(some, self.vectors.catalogue(), transpose_b=True), count)
             return Found(top.indices, top.values)

@@ -41,6 +41,8 @@ def tune(
     k, kind = settings.k, settings.kind
     if kind == "auto":
         kind = "scann" if len(values) >= EXACT_BELOW and has_scann() else "exact"
+    if (informed := queries[:, :-1].any(1)).any():  # The others never reach the index.
+        queries, seen = queries[informed], seen[informed]
     top = exact_top(vectors, queries, k).items
     hits = [np.isin(best, own).sum() for best, own in zip(top, seen, strict=True)]
     spare = int(np.ceil(1.25 * np.quantile(hits, USUAL_REQUESTS)))
@@ -48,7 +50,7 @@ def tune(
     exact = Tuner(ExactIndex(vectors), vectors, settings.target_recall)
     tuner = exact
     if kind != "exact":
-        index = build_index(kind, vectors, values, queries, k, seed)
+        index = build_index(kind, vectors, values, queries, seed)
         tuner = Tuner(index, vectors, settings.target_recall)
     ladder = tuner.ladder(queries, k, spare)
     if settings.kind == "auto" and ladder[0].depth > WORTHWHILE_SHARE * tuner.index.leaves:
@@ -57,7 +59,7 @@ def tune(
         ladder = exact.ladder(queries, k, 2 * spare + k // 4)
 
     seeds = values[np.random.default_rng(seed).integers(len(values), size=SEEDS)]
-    likes = similar_queries(seeds, np.arange(SEEDS) > 0).numpy()
+    likes = similar_queries(seeds, np.ones(SEEDS, bool)).numpy()
     similar_ladder = tuner.ladder(likes, k, 1)
 
     search_ms = _search_ms(tuner.index, queries, ladder[0])

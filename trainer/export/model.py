@@ -10,7 +10,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from configs.serving import MAX_K, MAX_WIDTH
 from trainer.export.exact import take
-from trainer.export.retriever import Retriever
+from trainer.export.retriever import Retriever, stranger
 from trainer.export.rows import NOBODY, Found, map_rows, padded
 from trainer.export.tuning import Rung
 from trainer.frozen import FrozenTowers
@@ -136,7 +136,7 @@ class Model(tf.Module):
 
 def similar_queries(vectors: tf.Tensor, known: tf.Tensor) -> tf.Tensor:
     """An item's taste without its trend. An unknown item has no taste, and gets what is popular."""
-    trend = tf.one_hot(vectors.shape[1] - 1, vectors.shape[1])
+    trend = stranger(vectors.shape[1])
     return tf.where(known[:, None], vectors * (1 - trend), trend)
 
 

@@ -1,56 +1,55 @@
-"""Splits a catalogue into leaves of items that the same queries like, with ScaNN's k-means."""
+"""Groups items that the same queries like: into leaves with ScaNN's k-means, then into cells."""
 
 import tempfile
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
+from scipy.cluster.vq import kmeans2
 
-SAMPLES_PER_LEAF = 50
+from transforms.arrays import groups
+
+SAMPLES_PER_LEAF = 100
 ITERATIONS = 8
-OPTIMISM = 2.0
-"""A leaf is ranked by its mean score plus this many standard deviations of its items' scores."""
-CHUNK = 2048
+CELL_SIZE = 16
+OPTIMISM = 1.5
+"""A group is ranked by its mean score plus this many standard deviations of its items' scores."""
+CHUNK = 1024
+
+
+@dataclass(frozen=True)
+class Level:
+    """Group g holds members `splits[g]:splits[g + 1]` of the level below."""
+
+    centres: np.ndarray
+    bonus: np.ndarray
+    splits: np.ndarray
 
 
 @dataclass(frozen=True)
 class Partition:
-    leaf: np.ndarray  # [items]
-    centres: np.ndarray  # [leaves, D]
-    bonus: np.ndarray  # [leaves]
+    leaves: Level
+    cells: Level
+    items: np.ndarray  # cell by cell
 
 
-def leaf_count(items: int) -> int:
-    """Balances the cost of choosing leaves against the cost of reading them."""
-    return max(1, min(round(4 * items**0.5), items // 64))
-
-
-def partition(vectors: np.ndarray, queries: np.ndarray, head: np.ndarray, seed: int) -> Partition:
-    """The `head` items form a leaf of their own, which is always read."""
-    metric = _query_metric(queries)
-    leaves = leaf_count(len(vectors))
-    sample = np.random.default_rng(seed).permutation(len(vectors))[: leaves * SAMPLES_PER_LEAF]
+def partition(vectors: np.ndarray, queries: np.ndarray, seed: int) -> Partition:
+    metric, rng = _query_metric(queries), np.random.default_rng(seed)
+    count = max(1, min(round(len(vectors) ** 0.5), len(vectors) // (4 * CELL_SIZE)))
+    sample = rng.permutation(len(vectors))[: count * SAMPLES_PER_LEAF]
     points = vectors[np.sort(sample)] @ metric
-    centres = _means(points, _scann_leaves(points, leaves))
+    centres = _means(points, _scann_leaves(points, count))
 
-    # The nearest centre has the largest x·c − c·c / 2.
-    axes, offsets = metric @ centres.T, (centres**2).sum(1) / 2
-    leaf = np.empty(len(vectors), np.int32)
-    for start in range(0, len(vectors), CHUNK):
-        closeness = vectors[start : start + CHUNK] @ axes
-        leaf[start : start + CHUNK] = np.subtract(closeness, offsets, out=closeness).argmax(1)
-    leaf[head] = len(centres)
-    leaf = np.unique(leaf, return_inverse=True)[1]
-
-    centres = _means(vectors, leaf)
-    errors = np.empty((len(vectors), 1), np.float32)
-    for start in range(0, len(vectors), CHUNK):
-        rows = slice(start, start + CHUNK)
-        errors[rows, 0] = (((vectors[rows] - centres[leaf[rows]]) @ metric) ** 2).sum(1)
-    bonus = OPTIMISM * np.sqrt(_means(errors, leaf)[:, 0])
-    bonus[leaf[head]] = np.finfo(np.float32).max / 2
-    return Partition(leaf, centres, bonus)
+    leaves, cells, items = [], [], []
+    for _, members in groups(_nearest(vectors, metric, centres)):
+        own = vectors[members]
+        cell = _cells(own @ metric, rng)
+        leaves.append((*_summary(own, np.zeros_like(cell), metric), [cell.max() + 1]))
+        cells.append((*_summary(own, cell, metric), np.bincount(cell)))
+        items.append(members[np.argsort(cell, kind="stable")])
+    return Partition(_level(leaves), _level(cells), np.concatenate(items).astype(np.int32))
 
 
 def _query_metric(queries: np.ndarray) -> np.ndarray:
@@ -60,7 +59,7 @@ def _query_metric(queries: np.ndarray) -> np.ndarray:
     """
     moments = (queries.T @ queries).astype(np.float64) / len(queries)
     variances, directions = np.linalg.eigh(moments)
-    return (directions * np.sqrt(variances + 0.05 * variances.mean())).astype(np.float32)
+    return (directions * np.sqrt(variances + 0.05 * variances.mean() + 1e-9)).astype(np.float32)
 
 
 def _scann_leaves(points: np.ndarray, leaves: int) -> np.ndarray:
@@ -78,11 +77,45 @@ def _scann_leaves(points: np.ndarray, leaves: int) -> np.ndarray:
     )
     with tempfile.TemporaryDirectory() as folder:
         builder.score_brute_force(quantize=True).build().serialize(folder)
-        return np.load(Path(folder, "datapoint_to_token.npy"))
+        return _renumbered(np.load(Path(folder, "datapoint_to_token.npy")))
 
 
-def _means(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The mean row of each group that has any."""
-    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    shares = (1 / sizes[groups]).astype(np.float32)
-    return sparse.csr_array((shares, (groups, np.arange(len(rows))))) @ rows
+def _nearest(vectors: np.ndarray, metric: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The nearest centre has the largest x·c − c·c / 2."""
+    axes, offsets = metric @ centres.T, (centres**2).sum(1) / 2
+    nearest = np.empty(len(vectors), np.int32)
+    for start in range(0, len(vectors), CHUNK):
+        closeness = vectors[start : start + CHUNK] @ axes
+        nearest[start : start + CHUNK] = np.subtract(closeness, offsets, out=closeness).argmax(1)
+    return nearest
+
+
+def _cells(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each point's cell. k-means takes quadratic time, so a huge leaf gets larger cells."""
+    count = min(-(-len(points) // CELL_SIZE), 1000)
+    with warnings.catch_warnings(action="ignore"):  # Equal points leave cells empty.
+        return _renumbered(kmeans2(points, count, ITERATIONS, minit="points", rng=rng)[1])
+
+
+def _summary(
+    vectors: np.ndarray, group: np.ndarray, metric: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's centre and bonus."""
+    centres = _means(vectors, group)
+    errors = (((vectors - centres[group]) @ metric) ** 2).sum(1)
+    return centres, OPTIMISM * np.sqrt(_means(errors, group))
+
+
+def _level(parts: list[tuple]) -> Level:
+    centres, bonus, sizes = map(np.concatenate, zip(*parts, strict=True))
+    return Level(centres, bonus, np.append(0, np.cumsum(sizes)).astype(np.int32))
+
+
+def _renumbered(group: np.ndarray) -> np.ndarray:
+    """Without the numbers of empty groups."""
+    return np.unique(group, return_inverse=True)[1]
+
+
+def _means(rows: np.ndarray, group: np.ndarray) -> np.ndarray:
+    shares = (1 / np.bincount(group)[group]).astype(np.float32)
+    return sparse.csc_array((shares, group, np.arange(len(rows) + 1))) @ rows

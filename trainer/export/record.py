@@ -16,7 +16,7 @@ class Search(BaseModel):
     leaves_searched: int
     target_recall: float
     recall: float
-    """The share of the exact top k that the saved model returns, for requests it was not tuned on."""
+    """The share of the exact top k that it returns, for requests that it was not tuned on."""
     requests: int
     request_ms: float
     """The median time of one request, from raw ids to item ids, on the machine that exported."""

@@ -9,13 +9,19 @@ from functools import partial
 
 import tensorflow as tf
 
-from trainer.export.exact import Index, Vectors
+from configs.serving import MAX_K
+from trainer.export.exact import ExactIndex, Index, Number, Vectors
 from trainer.export.rows import Found, best, called, dot, map_rows, padded
 from trainer.export.tags import Tags
-from trainer.export.tuning import Rung
+from trainer.export.tuning import Rung, exact_top
 
 SELECTIVE = 32
 """A filter that one item in this many meets goes straight to exact search over those items."""
+
+
+def stranger(dimensions: int) -> tf.Tensor:
+    """The query of someone about whom nothing is known. It meets an item's trend alone."""
+    return tf.one_hot(dimensions - 1, dimensions)
 
 
 class Retriever(tf.Module):
@@ -27,16 +33,19 @@ class Retriever(tf.Module):
             withheld, tf.int64, 0, tf.int64, tf.lookup.TextFileIndex.LINE_NUMBER
         )
         self.withheld = tf.lookup.StaticHashTable(lines, default_value=-1)
+        self.stranger = stranger(vectors.dimensions)
+        popular = exact_top(vectors, self.stranger[None], 3 * MAX_K)
+        self.popular = [tf.Variable(part[0], trainable=False) for part in popular]
         number, numbers = tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int32)
         query, names = tf.TensorSpec([vectors.dimensions]), tf.TensorSpec([None], tf.string)
-        rungs = tf.TensorSpec([None, 2], tf.int32)
+        rungs = tf.TensorSpec([None, 3], tf.int32)
         self._shared_further = called(self._further, [query, number, numbers, names, rungs])
 
     def top(
         self,
         ladder: Sequence[Rung],
         queries: tf.Tensor,
-        k: int | tf.Tensor,
+        k: Number,
         excluded: tf.Tensor,
         required: tf.Tensor | None = None,
     ) -> Found:
@@ -44,7 +53,7 @@ class Retriever(tf.Module):
 
         `k` is a number, or a tensor [B] that comes with `required`.
         """
-        first = self.index.search(queries, *ladder[0])
+        first = self._search(queries, *ladder[0])
         if required is None:
             return map_rows(partial(self._row, ladder, k, k, None), [queries, excluded, *first])
         row = partial(self._row, ladder, tf.reduce_max(k))
@@ -59,11 +68,20 @@ class Retriever(tf.Module):
         places = tf.gather_nd(places, tf.where(allowed))
         return Found(tf.gather(found.items, places), tf.gather(found.scores, places))
 
+    def _search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
+        found = self.index.search(queries, count, depth, kept)
+        if isinstance(self.index, ExactIndex):
+            return found
+        # What is popular lies in all the leaves, and is the same for every query without a taste.
+        is_stranger = tf.reduce_all(queries == self.stranger, 1, keepdims=True)
+        pairs = zip(self.popular, found, strict=True)
+        return Found(*(tf.where(is_stranger, popular[:count], own) for popular, own in pairs))
+
     def _row(
         self,
         ladder: Sequence[Rung],
-        width: int | tf.Tensor,
-        k: int | tf.Tensor,
+        width: Number,
+        k: Number,
         required: tf.Tensor | None,
         query: tf.Tensor,
         excluded: tf.Tensor,
@@ -72,7 +90,7 @@ class Retriever(tf.Module):
         tags = None if required is None else self.tags.identify(required)
         found = self.qualifying(Found(*first), excluded, tags)
         names = tf.constant([], tf.string) if required is None else required
-        rungs = tf.reshape(tf.constant(ladder[1:], tf.int32), [-1, 2])
+        rungs = tf.reshape(tf.constant(ladder[1:], tf.int32), [-1, 3])
         return padded(
             tf.cond(
                 tf.size(found.items) >= k,
@@ -100,7 +118,7 @@ class Retriever(tf.Module):
         rungs = tf.gather_nd(rungs, tf.where(hopeful & (share * SELECTIVE > 1)))
 
         def climb(step: tf.Tensor, _: Found) -> tuple[tf.Tensor, Found]:
-            items, scores = self.index.search(query[None], rungs[step, 0], rungs[step, 1])
+            items, scores = self._search(query[None], *tf.unstack(rungs[step]))
             return step + 1, self.qualifying(Found(items[0], scores[0]), excluded, tags)
 
         _, found = tf.while_loop(

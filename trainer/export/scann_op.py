@@ -3,13 +3,12 @@
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.exact import Index
-from trainer.export.partition import ITERATIONS, SAMPLES_PER_LEAF, leaf_count
+from trainer.export.exact import Index, Number
+from trainer.export.partition import ITERATIONS, SAMPLES_PER_LEAF
 from trainer.export.rows import NO_SCORE, NOBODY, Found
 
 ANISOTROPY = 0.2  # ScaNN's advice for the threshold of its score-aware quantisation.
 DIMENSIONS_PER_BLOCK = 2
-SCANNED_PER_RESCORED = 24
 MIN_ITEMS = 16  # ScaNN learns 16 codes for each block of dimensions.
 
 
@@ -20,12 +19,11 @@ class ScannOpIndex(Index):
         from scann.scann_ops.py import scann_ops  # Here, as it loads under TensorFlow 2.20 alone.
 
         super().__init__()
-        self.leaves = max(2, leaf_count(len(values)) // 2)
-        self.leaf_size = len(values) // self.leaves
+        self.leaves = max(2, min(round(2 * len(values) ** 0.5), len(values) // 64))
         builder = scann_ops.builder(values, 1, "dot_product").tree(
             self.leaves,
             num_leaves_to_search=1,
-            training_sample_size=self.leaves * SAMPLES_PER_LEAF * 2,
+            training_sample_size=self.leaves * SAMPLES_PER_LEAF,
             min_partition_size=5,
             training_iterations=ITERATIONS,
             quantize_centroids=True,
@@ -33,12 +31,11 @@ class ScannOpIndex(Index):
         builder.score_ah(DIMENSIONS_PER_BLOCK, anisotropic_quantization_threshold=ANISOTROPY)
         self.state = builder.reorder(1).build().serialize_to_module()
 
-    def search(self, queries: tf.Tensor, count: int | tf.Tensor, depth: int | tf.Tensor) -> Found:
+    def search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
         from scann.scann_ops.py import scann_ops
 
-        rescored = count + depth * self.leaf_size // SCANNED_PER_RESCORED
         searcher = scann_ops.searcher_from_module(self.state)
-        items, scores = searcher.search_batched_parallel(queries, count, rescored, depth)
+        items, scores = searcher.search_batched_parallel(queries, count, count + kept, depth)
         items, scores = (tf.ensure_shape(tensor, [None, None]) for tensor in (items, scores))
         missing = tf.math.is_nan(scores)  # The op pads a short row with item 0 and NaN.
         return Found(tf.where(missing, NOBODY, items), tf.where(missing, NO_SCORE, scores))

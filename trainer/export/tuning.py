@@ -13,31 +13,30 @@ from trainer.export.partition import partition
 from trainer.export.rows import Found
 from trainer.export.scann_op import MIN_ITEMS, ScannOpIndex
 
-HEAD_SHARE = 0.04
-"""An item near the top for this share of the queries is read by all of them."""
-WORTHWHILE_SHARE = 0.25
+WORTHWHILE_SHARE = 0.4
 """Reading more of the leaves than this is no faster than exact search."""
+LEAF_MISSES = 0.4
+"""The share of the permitted misses that choosing leaves may cause."""
 RUNG_GROWTH = 4
 MAX_COUNT = 4096
 DEEP_QUERIES = 128
-STANDARD_ERRORS = 3
+STANDARD_ERRORS = 2.5
 
 
 class Rung(NamedTuple):
-    """At `depth`, even the last of the best `count` items are found at the target recall."""
+    """Settings at which even the last of the best `count` items meet the target recall."""
 
     count: int  # type: ignore[assignment]
     depth: int
+    kept: int
 
 
 def build_index(
-    kind: str, vectors: Vectors, values: np.ndarray, queries: np.ndarray, k: int, seed: int
+    kind: str, vectors: Vectors, values: np.ndarray, queries: np.ndarray, seed: int
 ) -> Index:
     """An index of the catalogue's `values`, shaped for requests like `queries`."""
     if kind == "scann":
-        top = exact_top(vectors, queries, 2 * k).items
-        head = np.flatnonzero(np.bincount(top.ravel()) > max(1, HEAD_SHARE * len(queries)))
-        return LeafIndex(vectors, values, partition(values, queries, head, seed))
+        return LeafIndex(vectors, values, partition(values, queries, seed))
     if kind == "scann-op" and len(values) >= MIN_ITEMS:
         return ScannOpIndex(values)
     return ExactIndex(vectors)
@@ -63,36 +62,50 @@ class Tuner:
     def __init__(self, index: Index, vectors: Vectors, target_recall: float) -> None:
         self.index, self.vectors, self.target_recall = index, vectors, target_recall
         number = tf.TensorSpec([], tf.int32)
-        signature = [tf.TensorSpec([None, vectors.dimensions]), number, number]
+        signature = [tf.TensorSpec([None, vectors.dimensions]), number, number, number]
         self.search = tf.function(index.search, input_signature=signature, autograph=False)
 
     def ladder(self, queries: np.ndarray, k: int, spare: int = 0) -> list[Rung]:
         """Ever longer searches. The first leaves room for `spare` excluded items among the best."""
         counts = [min(k + spare, self.vectors.size)]
-        if self.index.leaves == 1:
-            return [Rung(counts[0], 1)]
+        if isinstance(self.index, ExactIndex):
+            return [Rung(counts[0], 1, 1)]
         while counts[-1] * RUNG_GROWTH <= min(MAX_COUNT, self.vectors.size // 16):
             counts.append(counts[-1] * RUNG_GROWTH)
 
-        truth = exact_top(self.vectors, queries, counts[0]).scores
-        enough = partial(self._enough, queries, counts[0], truth[:, -k:])
-        depth = _least(enough, 1, self.index.leaves, tolerance=0.04)
-        ladder = [Rung(counts[0], depth or self.index.leaves)]
+        truth = exact_top(self.vectors, queries, counts[0]).scores[:, -k:]
+        everything = Rung(counts[0], self.index.leaves, self.vectors.size)
+        first = self._rung(queries, truth, Rung(counts[0], 1, 4), self.index.leaves, 0.04)
+        ladder = [first or everything]
 
         queries = queries[:DEEP_QUERIES]
-        truth = exact_top(self.vectors, queries, counts[-1]).scores
+        truths = exact_top(self.vectors, queries, counts[-1]).scores
         limit = int(self.index.leaves * WORTHWHILE_SHARE)
         for count in counts[1:]:
-            last = truth[:, count - max(k, count // 8) : count]
-            enough = partial(self._enough, queries, count, last)
-            if not (depth := _least(enough, ladder[-1].depth, limit, tolerance=0.2)):
+            truth = truths[:, count - max(k, count // 8) : count]
+            if not (
+                rung := self._rung(queries, truth, ladder[-1]._replace(count=count), limit, 0.2)
+            ):
                 break
-            ladder.append(Rung(count, depth))
+            ladder.append(rung)
         return ladder
 
-    def _enough(self, queries: np.ndarray, count: int, truth: np.ndarray, depth: int) -> bool:
-        found = recalls(self.search(queries, count, depth).scores.numpy(), truth)
-        return found.mean() - STANDARD_ERRORS * standard_error(found) >= self.target_recall
+    def _rung(
+        self, queries: np.ndarray, truth: np.ndarray, least: Rung, deepest: int, tolerance: float
+    ) -> Rung | None:
+        """The cheapest settings from `least` up that find the items whose scores are `truth`."""
+
+        def reaches(recall: float, depth: int, kept: int) -> bool:
+            found = recalls(self.search(queries, least.count, depth, kept).scores.numpy(), truth)
+            return found.mean() - STANDARD_ERRORS * standard_error(found) >= recall
+
+        most = min(max(64 * least.count, 4096), self.vectors.size)
+        of_leaves = 1 - LEAF_MISSES * (1 - self.target_recall)
+        depth = _least(partial(reaches, of_leaves, kept=most), least.depth, deepest, tolerance)
+        if depth is None:
+            return None
+        kept = _least(partial(reaches, self.target_recall, depth), least.kept, most, tolerance)
+        return Rung(least.count, depth, kept or most)
 
 
 def _least(enough: Callable[[int], bool], low: int, limit: int, tolerance: float) -> int | None:
