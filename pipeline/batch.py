@@ -38,8 +38,7 @@ Piece = tuple[int, np.ndarray, np.ndarray, np.ndarray]
 def batch(
     config: Config,
     to: str,
-    format: _OURS = re.compile(r"recommendations-\d{5,}-of-\d{5,}\.(parquet|csv)")
-Format = "parquet",
+    format: Format = "parquet",
     k: int | None = None,
     beam_flags: Sequence[str] = (),
 ) -> list[str]:
@@ -77,7 +76,8 @@ Format = "parquet",
             >> beam.ParDo(_Recommend(dataset, version, k, users_per_file, format, unfinished))
         )
 
-    files.remove(*(path for path in files.listing(to) if _OURS.fullmatch(path, len(files.join(to, "")))))
+    root = files.join(to, "")
+    files.remove(*(p for p in files.listing(to) if _OURS.fullmatch(p.removeprefix(root))))
     paths = [files.join(to, name) for name in names]
     FileSystems.rename(unfinished, paths)
     say(f"Wrote each user's top {k:,} to {to}.")
@@ -88,7 +88,9 @@ def _no_events() -> Piece:
     return -1, np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32)
 
 
-def _pieces(numbered: tuple[int, Stored], store: Store, users_per_file: int) -> Iterator[tuple[int, Piece]]:
+def _pieces(
+    numbered: tuple[int, Stored], store: Store, users_per_file: int
+) -> Iterator[tuple[int, Piece]]:
     number, file = numbered
     events = store.read(file, ["time", "user", "item", "label"])
     time, user, item, label = (column.to_numpy() for column in events.columns)

@@ -78,10 +78,7 @@ def rollback(config: Config) -> Export:
     removed = _removed(output, earlier[-1], dataset)
     record = _republish(config, earlier[-1], removed, current.inputs)
     files.remove(Refusal.path(output))
-    say(
-        f"Version {record.version} serves the model of version {record.model} again, without the "
-        f"{record.withheld:,} items that have left the catalogue since."
-    )
+    say(f"Version {record.version} serves the model of version {record.model} again{_but(record)}.")
     return record
 
 
@@ -95,13 +92,14 @@ def keep_serving(config: Config, dataset: Dataset) -> str:
     before = files.read(files.join(versions.path(config.output, served.version), WITHHELD))
     if withheld_lines(removed) != before:
         record = _republish(config, served, removed, served.inputs)
-        outcome = (
-            f"The served model stays in place, as version {record.version}, without the "
-            f"{record.withheld:,} items that have left the catalogue."
-        )
+        outcome = f"The served model stays in place, as version {record.version}{_but(record)}."
     if served.erasures != erasures(dataset):
         outcome += " It still knows users who have been erased, until an export succeeds."
     return outcome
+
+
+def _but(record: Export) -> str:
+    return f", without the items removed since ({record.withheld:,})" if record.withheld else ""
 
 
 def _removed(output: str, record: Export, dataset: Dataset) -> np.ndarray:
