@@ -12,6 +12,10 @@ class Lists(NamedTuple):
     splits: np.ndarray
     values: np.ndarray
 
+    @classmethod
+    def empty(cls, rows: int, kind: type = np.int32) -> "Lists":
+        return cls(np.zeros(rows + 1, np.int32), np.zeros(0, kind))
+
     def ragged(self) -> tf.RaggedTensor:
         return tf.RaggedTensor.from_row_splits(self.values, self.splits, validate=False)
 
@@ -25,7 +29,8 @@ class Asked(NamedTuple):
 
     user: np.ndarray
     seed_item: np.ndarray
-    history: Lists
+    history: Lists  # the latest events, oldest first
+    past: Lists  # distinct items, from further back
     context_values: Lists
     context_weights: Lists
 
@@ -40,7 +45,6 @@ class Batch(NamedTuple):
     label: np.ndarray  # bool
     period: np.ndarray  # int32: see `trainer.popularity`
     negative: np.ndarray  # int32: the example's balanced negative, or -1
-    seen: Lists  # items that the user already had, and that serving would leave out
 
     def rows(self, start: int, stop: int) -> Self:
         return _rows(self, start, stop)
@@ -49,3 +53,10 @@ class Batch(NamedTuple):
 def _rows(columns: Any, start: int, stop: int) -> Any:
     parts = (c.rows(start, stop) if hasattr(c, "rows") else c[start:stop] for c in columns)
     return type(columns)(*parts)
+
+
+def row_ids(lists: tf.RaggedTensor) -> tf.Tensor:
+    """int32. As `value_rowids`, which takes ten times as long."""
+    ends = tf.cast(lists.row_limits(), tf.int32)
+    size = tf.size(lists.values)
+    return tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(ends), ends, size + 1))[:-1]

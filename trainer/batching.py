@@ -8,43 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from trainer.batch import Asked, Batch, Lists
-from trainer.popularity import Popularity, Timeline
+from trainer.pasts import Pasts
+from trainer.popularity import Popularity
 from trainer.settings import Settings
-from transforms.arrays import stable_order, windows
-from transforms.dataset import Dataset
+from transforms.arrays import stable_order
 from transforms.negatives import balanced_negatives
 
-SEEN_ITEMS = 1000  # The most that one example keeps out of its negatives.
-SEEN_EVENTS = 20_000_000  # How far back they are looked for.
 GATHER_ROWS = 1 << 13
 
 T = TypeVar("T")
-
-
-class Pasts:
-    """When each user first had each item."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        since = Timeline(dataset).before(dataset.days[-1].last_time, SEEN_EVENTS)
-        parts = [(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int64))]
-        for events in dataset.interaction_batches(since):
-            first = events.label & ~events.repeat & (events.user >= 0)
-            parts.append((events.user[first], events.item[first], events.time[first]))
-        user, item, time = map(np.concatenate, zip(*parts, strict=True))
-        by_time = np.argsort(time, kind="stable")
-        by_user = stable_order(user[by_time])
-        self._times = time[by_time]
-        # Rows are in order of time, so "before a time" is "before a row", which packs with a user.
-        self._keys = user[by_time][by_user].astype(np.int64) << 32 | by_user
-        self._items = item[by_time][by_user]
-
-    def before(self, user: np.ndarray, time: np.ndarray) -> Lists:
-        user = user.astype(np.int64) << 32
-        starts, stops = np.searchsorted(
-            self._keys, [user, user | np.searchsorted(self._times, time)]
-        )
-        splits, positions = windows(np.maximum(starts, stops - SEEN_ITEMS), stops)
-        return Lists(splits.astype(np.int32), self._items[positions])
 
 
 def batches(
@@ -86,19 +58,18 @@ def _batch(
         rows[name].to_numpy(zero_copy_only=False)
         for name in ("user", "item", "seed_item", "time", "reward", "label")
     )
-    lists = (
+    history, *context = (
         Lists(rows[name].offsets.to_numpy(), rows[name].values.to_numpy())
         for name in ("history", "context_values", "context_weights")
     )
-    nothing = Lists(np.zeros(len(rows) + 1, np.int32), np.zeros(0, np.int32))
+    past = Lists.empty(len(rows)) if pasts is None else pasts.before(user, time)
     return Batch(
-        Asked(user, seed_item, *lists),
+        Asked(user, seed_item, history, past, *context),
         item,
         np.where(label, popularity.rewards.weights(reward), np.float32(1)),
         label,
         popularity.period(time),
         negative,
-        nothing if pasts is None else pasts.before(user, time),
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from trainer.batch import row_ids
 from trainer.noise import Noise
 from trainer.settings import Settings
 from trainer.variables import given, learned
@@ -29,9 +30,7 @@ class BagEmbedding(tf.Module):
     def __call__(self, values: tf.RaggedTensor, weights: tf.RaggedTensor) -> tf.Tensor:
         """[n, ?] and [n, ?] → [n, d]."""
         distinct, position = tf.unique(values.values)
-        entries = tf.stack(
-            [tf.cast(values.value_rowids(), tf.int64), tf.cast(position, tf.int64)], 1
-        )
+        entries = tf.cast(tf.stack([row_ids(values), position], 1), tf.int64)
         shape = tf.stack([values.nrows(tf.int64), tf.size(distinct, tf.int64)])
         bags = tf.SparseTensor(entries, weights.values * FEATURE_GAIN, shape)
         return tf.sparse.sparse_dense_matmul(bags, tf.gather(self.table, distinct))
@@ -83,7 +82,7 @@ class EntityEmbedding(tf.Module):
         identity %= self.size + 1
         trust = tf.gather(self.trust, identity)
         if noise is not None:
-            trust = tf.cast(noise.kept(tf.shape(trust), trust), tf.float32)
+            trust = tf.cast(noise.uniform(tf.shape(trust)) < trust, tf.float32)
         vectors = tf.gather(self.table, tf.gather(self.row, identity)) * trust[:, None]
         return vectors if self.features is None else vectors + self.features(identity)
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from configs.config import Config
 from configs.errors import UserError
 from trainer.embeddings import EntityEmbedding, id_hashes
+from trainer.history import PAST_EVENTS, Histories
 from trainer.model import CHUNK, TwoTower
 from trainer.optimiser import model_variables, restore
 from trainer.record import TrainingRecord, read_arrays
@@ -82,18 +83,9 @@ class FrozenTowers(tf.Module):
         context: Features | None = None,
     ) -> tf.Tensor:
         """[B, d + 1] from `user_id` and `seed_item` [B], and `history` [B, ?] with "" anywhere."""
-        history = tf.convert_to_tensor(history, tf.string)
-        is_event = history != ""
-        later = tf.cumsum(tf.cast(is_event, tf.int32), 1, exclusive=True, reverse=True)
-        cells = tf.where(is_event & (later < self.history))
-        row = tf.cast(cells[:, 0], tf.int32)
-        found, items = self.items.find(tf.gather_nd(history, cells))
-        events = self.query_tower.pools.placed(items, row, tf.gather_nd(later, cells))
-
         informed, user = self.users.lookup(tf.convert_to_tensor(user_id, tf.string))
-        informed |= (
-            tf.math.unsorted_segment_sum(tf.cast(found, tf.int32), row, tf.size(informed)) > 0
-        )
+        histories, has_known_item = self._histories(tf.convert_to_tensor(history, tf.string))
+        informed |= has_known_item
         seed = None
         if self.query_tower.has_seed_item:
             found, seed = self.items.lookup(tf.convert_to_tensor(seed_item, tf.string))
@@ -101,7 +93,7 @@ class FrozenTowers(tf.Module):
         if context is not None:
             informed |= context[0].row_lengths() > 0
         taste = self.query_tower(
-            tf.convert_to_tensor(self.items.vectors), events, user, seed, context
+            tf.convert_to_tensor(self.items.vectors), histories, user, seed, context
         )
         return query_vectors(taste, informed, self.adds_trend)
 
@@ -113,6 +105,21 @@ class FrozenTowers(tf.Module):
         if features is not None and self.item_features is not None:
             inputs += self.item_features.embedding(*features) - self.item_features(identity)
         return tf.concat([self.item_tower(inputs), tf.gather(self.trend, identity)[:, None]], 1)
+
+    def _histories(self, history: tf.Tensor) -> tuple[Histories, tf.Tensor]:
+        """Also says which rows name a known item."""
+        rows, is_event = tf.shape(history)[0], history != ""
+        later = tf.cumsum(tf.cast(is_event, tf.int32), 1, exclusive=True, reverse=True)
+        cells = tf.where(is_event & (later < PAST_EVENTS))
+        row, age = tf.cast(cells[:, 0], tf.int32), tf.gather_nd(later, cells)
+        found, items = self.items.find(tf.gather_nd(history, cells))
+        latest = tf.where(age < self.history)[:, 0]
+        pairs = tf.unique(cells[:, 0] * (1 << 32) + tf.cast(items, tf.int64)).y
+        past_items, past_row = tf.unstack(tf.bitcast(pairs, tf.int32), axis=1)  # Low half first.
+        sizes = tf.math.unsorted_segment_sum(tf.ones_like(past_row, tf.float32), past_row, rows)
+        recent = (tf.gather(part, latest) for part in (items, row, age))
+        has_known_item = tf.math.unsorted_segment_sum(tf.cast(found, tf.int32), row, rows) > 0
+        return Histories(*recent, past_items, past_row, sizes), has_known_item
 
 
 def load_model(config: Config) -> tuple[TwoTower, pa.Array, pa.Array]:

@@ -1,77 +1,102 @@
-"""A user's history as a few vectors, each with its own taste for recency."""
+"""A user's history as a few vectors: the latest events by recency, and all items ever had."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import tensorflow as tf
 
+from trainer.batch import row_ids
 from trainer.noise import Noise
-from trainer.settings import Settings
 
 DROPOUT = 0.2
 # An event's weight in a pool starts as (1 + events since) ** −rate, and is then learned.
 DECAY_RATES = (2.0, 1.0, 0.3)
+PAST_EVENTS = 2000  # How far back a query's distinct items are taken from.
+PAST_ITEMS = 1000  # The most that a training example knows of.
+PAST_SAMPLE = 64  # How many of those a training step reads.
 
 
-class Events(NamedTuple):
-    """The events of a batch's histories, flat."""
+class Histories(NamedTuple):
+    """The histories of a batch, flat. Rows ascend, and a row's events are oldest first."""
 
-    items: tf.Tensor
-    cell: tf.Tensor  # row × bands + band, ascending
+    items: tf.Tensor  # of the latest events
+    row: tf.Tensor
+    age: tf.Tensor  # how many of its row's events follow an event
+    past_items: tf.Tensor  # each row's distinct items, or a sample of them
+    past_row: tf.Tensor
+    past_sizes: tf.Tensor  # [B]: how many distinct items each row has
+
+    @classmethod
+    def of(cls, latest: tf.RaggedTensor, past: tf.RaggedTensor, noise: Noise | None) -> Self:
+        """With `noise`, drops some of the events, and takes an even sample of each past."""
+        items, row = latest.values, row_ids(latest)
+        age = tf.gather(latest.row_limits(), row) - 1 - tf.range(tf.size(row))
+        sizes = tf.cast(past.row_lengths(), tf.float32)
+        if noise is None:
+            return cls(items, row, age, past.values, row_ids(past), sizes)
+        kept = tf.where(noise.uniform(tf.shape(row)) >= DROPOUT)[:, 0]
+        taken = tf.minimum(tf.math.ceil(sizes * (1 - DROPOUT)), PAST_SAMPLE)
+        turns = tf.ragged.range(tf.cast(taken, tf.int32), row_splits_dtype=tf.int32)
+        past_row = row_ids(turns)
+        # Each draw has a stretch of the past to itself.
+        share = tf.cast(turns.values, tf.float32) + 0.999 * noise.uniform(tf.shape(past_row))
+        offset = tf.cast(share * tf.gather(sizes / tf.maximum(taken, 1), past_row), tf.int32)
+        sample = tf.gather(past.values, tf.gather(past.row_starts(), past_row) + offset)
+        return cls(*(tf.gather(part, kept) for part in (items, row, age)), sample, past_row, sizes)
 
 
-class HistoryPools(tf.Module):
-    """Sums events in bands by age (the last, the one before, 2 more, 4 more...) and mixes the sums.
+class MeanPool(tf.Module):
+    """The paper's history: the mean of the latest events."""
 
-    Each event is added once however many pools there are, so order costs no more than a mean.
-    The paper's preset has one band and one pool: the mean.
+    size = 1
+
+    def __call__(self, vectors: tf.Tensor, histories: Histories) -> list[tf.Tensor]:
+        rows = tf.size(histories.past_sizes)
+        return [_mean(vectors, histories.items, histories.row, rows)]
+
+
+class RecencyPools(tf.Module):
+    """Three sums of the latest events that forget at different rates, and one of the whole past.
+
+    Events are summed in bands by age (the last, the one before, 2 more, 4 more...), and the pools
+    mix those sums. So each event is added once, and order costs no more than a mean.
     """
 
-    def __init__(self, settings: Settings) -> None:
-        ages = np.arange(settings.history)
-        band = np.zeros_like(ages) if settings.paper else np.ceil(np.log2(ages + 1)).astype(int)
+    size = len(DECAY_RATES) + 1
+
+    def __init__(self, length: int) -> None:
+        ages = np.arange(length)
+        band = np.ceil(np.log2(ages + 1)).astype(int)
         self.bands = int(band.max()) + 1
         self.band_of_age = tf.constant(self.bands - 1 - band, tf.int32)  # Oldest first, as events.
-        self.size = 1 if settings.paper else len(DECAY_RATES)
-        self.log_weights = None
-        if not settings.paper:
-            mean_age = (np.bincount(band, ages) / np.bincount(band))[::-1]
-            start = -np.outer(DECAY_RATES, np.log1p(mean_age)).astype(np.float32)
-            self.log_weights = tf.Variable(start, name="history/log_weights")
+        mean_age = (np.bincount(band, ages) / np.bincount(band))[::-1]
+        start = -np.outer(DECAY_RATES, np.log1p(mean_age)).astype(np.float32)
+        self.log_weights = tf.Variable(start, name="history/log_weights")
 
-    def events(self, history: tf.RaggedTensor, noise: Noise | None = None) -> Events:
-        """`history` is [B, ?], oldest first, and no longer than `Settings.history`."""
-        row = tf.cast(history.value_rowids(), tf.int32)
-        age = tf.gather(tf.cast(history.row_limits(), tf.int32), row) - 1 - tf.range(tf.size(row))
-        events = self.placed(history.values, row, age)
-        if noise is None or self.log_weights is None:
-            return events
-        kept = tf.where(noise.kept(tf.shape(row), 1 - DROPOUT))[:, 0]
-        return Events(tf.gather(events.items, kept), tf.gather(events.cell, kept))
+    def __call__(self, vectors: tf.Tensor, histories: Histories) -> list[tf.Tensor]:
+        """Each [B, d], where the histories' items are positions in `vectors` [n, d].
 
-    def placed(self, items: tf.Tensor, row: tf.Tensor, age: tf.Tensor) -> Events:
-        """`age` is how many of its row's events follow an event."""
-        return Events(items, row * self.bands + tf.gather(self.band_of_age, age))
-
-    def __call__(self, vectors: tf.Tensor, events: Events, rows: tf.Tensor) -> tf.Tensor:
-        """[rows, pools, d], where `events.items` are positions in `vectors` [n, d]."""
-        cells, width = rows * self.bands, vectors.shape[1]
-        if self.log_weights is None:
-            mean = tf.sparse.segment_mean(vectors, events.items, events.cell, num_segments=cells)
-            return tf.reshape(mean, [-1, 1, width])
-        sums = tf.sparse.segment_sum(vectors, events.items, events.cell, num_segments=cells)
+        A sum is divided by its weights' norm. Noise then stays level as a history grows, and a
+        steady taste stands out.
+        """
+        rows, width = tf.size(histories.past_sizes), vectors.shape[1]
+        cell = histories.row * self.bands + tf.gather(self.band_of_age, histories.age)
+        sums = tf.sparse.segment_sum(vectors, histories.items, cell, num_segments=rows * self.bands)
         counts = tf.math.unsorted_segment_sum(
-            tf.ones_like(events.cell, tf.float32), events.cell, cells
+            tf.ones_like(cell, tf.float32), cell, rows * self.bands
         )
         weights = tf.exp(self.log_weights)
-        # Dividing by the weights' norm keeps noise level, so a steady taste stands out as it grows.
         squares = tf.matmul(
             tf.square(weights), tf.reshape(counts, [-1, self.bands]), transpose_b=True
         )
         # One plain matmul over all rows: a batched one costs 0.1 ms however small it is.
         by_band = tf.transpose(tf.reshape(sums, [-1, self.bands, width]), [1, 0, 2])
         pools = tf.matmul(weights, tf.reshape(by_band, [self.bands, -1]))
-        pools = (
-            tf.reshape(pools, [self.size, -1, width]) * tf.math.rsqrt(squares + 1e-6)[:, :, None]
-        )
-        return tf.transpose(pools, [1, 0, 2])
+        pools = tf.reshape(pools, [len(DECAY_RATES), -1, width])
+        recent = tf.unstack(pools * tf.math.rsqrt(squares + 1e-6)[:, :, None])
+        past = _mean(vectors, histories.past_items, histories.past_row, rows)
+        return [*recent, past * tf.sqrt(tf.minimum(histories.past_sizes, PAST_ITEMS))[:, None]]
+
+
+def _mean(vectors: tf.Tensor, items: tf.Tensor, row: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    return tf.sparse.segment_mean(vectors, items, row, num_segments=rows)

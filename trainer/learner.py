@@ -9,16 +9,19 @@ import tensorflow as tf
 
 from trainer import shards
 from trainer.batch import Asked, Lists
-from trainer.batching import Pasts, ahead, batches
+from trainer.batching import ahead, batches
 from trainer.distribution import Cluster
 from trainer.evaluation.queries import Queries, held_out
 from trainer.evaluation.ranking import ranks
+from trainer.history import PAST_EVENTS
 from trainer.model import TwoTower
 from trainer.monitor import Monitor
 from trainer.optimiser import Optimiser
+from trainer.pasts import Pasts
 from trainer.popularity import Popularity
 from trainer.record import Snapshot, Trial
 from trainer.settings import Settings
+from transforms.arrays import run_starts
 from transforms.dataset import Dataset
 
 DEPTH = 100  # Ranks beyond it are all alike to training.
@@ -45,15 +48,13 @@ class Learner:
             )
         self.optimiser = Optimiser(self.model, cluster)
         self.trend_weight = 1.0
-        self._pasts: Pasts | None = None
-        if self.model.masks_seen:
-            self._pasts = Pasts(dataset)
+        self._pasts = None if settings.paper else Pasts(dataset)
 
     def survey(self, until: int) -> None:
         """Takes in the counts of the events before `until`: id rows, popularity and trend."""
         model, exclude_seen = self.model, self.settings.exclude_seen
         self.popularity = Popularity(
-            self.dataset, self.active, model.users.size, until, exclude_seen
+            self.dataset, self.active, model.users.size, until, exclude_seen, self._pasts
         )
         model.items.admit(self.popularity.item_counts, inherit=self.optimiser.steps > 0)
         model.users.admit(self.popularity.user_counts, inherit=self.optimiser.steps > 0)
@@ -102,11 +103,9 @@ class Learner:
 
     def vectors(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """Of the queries, and of all items."""
-        asked = _asked(queries, self.settings.history)
-        parts = [
-            self.model.query_vectors(asked.rows(start, start + 8192))
-            for start in range(0, len(queries), 8192)
-        ]
+        chunks = np.split(np.arange(len(queries)), range(2048, len(queries), 2048))
+        asked = (_asked(queries.take(rows), self.settings.history) for rows in chunks if len(rows))
+        parts = [self.model.query_vectors(some) for some in asked]
         none = np.zeros((0, self.settings.dimensions + 1), np.float32)
         return np.concatenate([none, *parts]), self.model.item_vectors()
 
@@ -138,12 +137,12 @@ class Learner:
 
 def _asked(queries: Queries, history: int) -> Asked:
     splits, items = queries.histories(history)
-    context = queries.context
-    if context is None:
-        nothing = np.zeros(len(queries) + 1, np.int32)
-        values, weights = (Lists(nothing, np.zeros(0, kind)) for kind in (np.int32, np.float32))
-    else:
-        values, weights = (
-            Lists(context.splits, part) for part in (context.values, context.weights)
-        )
-    return Asked(queries.user, queries.seed_item, Lists(splits, items), values, weights)
+    far_splits, far_items = queries.histories(PAST_EVENTS)
+    rows = np.arange(len(queries) + 1) << 32
+    pairs = np.sort(np.repeat(rows[:-1], np.diff(far_splits)) | far_items)
+    pairs = pairs[run_starts(pairs)]
+    past = Lists(np.int32(np.searchsorted(pairs, rows)), pairs.astype(np.int32))
+    context = [Lists.empty(len(queries)), Lists.empty(len(queries), np.float32)]
+    if bags := queries.context:
+        context = [Lists(bags.splits, bags.values), Lists(bags.splits, bags.weights)]
+    return Asked(queries.user, queries.seed_item, Lists(np.int32(splits), items), past, *context)

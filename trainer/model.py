@@ -7,7 +7,7 @@ import tensorflow_recommenders as tfrs
 from trainer.batch import Asked, Batch
 from trainer.embeddings import EntityEmbedding
 from trainer.frequency import StreamingFrequency
-from trainer.history import Events
+from trainer.history import Histories
 from trainer.noise import Noise
 from trainer.popularity import period_count
 from trainer.retrieval import Retrieval
@@ -78,7 +78,8 @@ class TwoTower(tfrs.Model):
             # Popularity at the example's time is given, so the towers learn taste net of trends.
             when = tf.one_hot(batch.period, self.by_period.shape[1])
             offsets = (when, tf.gather(self.by_period, columns.ids))
-        seen = self._seen_columns(batch, columns.ids) if self.masks_seen else None
+        masks_seen = self.settings.exclude_seen and not self.settings.paper
+        seen = self._seen_columns(batch, columns.ids) if masks_seen else None
         return self.task.loss_over(
             queries, candidates, columns, positive, batch.weight, offsets, seen
         )
@@ -88,14 +89,15 @@ class TwoTower(tfrs.Model):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The towers' outputs for queries and candidates. Each distinct item is looked up once."""
         tower = self.query_tower
-        events = tower.pools.events(asked.history.ragged(), noise)
-        parts = [candidates, asked.seed_item, events.items]
+        histories = Histories.of(asked.history.ragged(), asked.past.ragged(), noise)
+        parts = [candidates, asked.seed_item, histories.items, histories.past_items]
         distinct, position = tf.unique(tf.concat(parts, 0))
-        of_candidates, of_seeds, of_events = tf.split(position, [tf.size(p) for p in parts], num=3)
+        sizes = [tf.size(part) for part in parts]
+        of_candidates, of_seeds, of_latest, of_past = tf.split(position, sizes, num=len(parts))
         inputs = self.items(distinct, noise)
         queries = tower(
             inputs,
-            Events(of_events, events.cell),
+            histories._replace(items=of_latest, past_items=of_past),
             self.users(asked.user, noise),
             tf.gather(inputs, of_seeds) if tower.has_seed_item else None,
             (asked.context_values.ragged(), asked.context_weights.ragged()),
@@ -120,19 +122,15 @@ class TwoTower(tfrs.Model):
         vectors[:, -1] = self.trend.numpy()
         return vectors
 
-    @property
-    def masks_seen(self) -> bool:
-        return self.settings.exclude_seen and not (self.settings.paper or self.settings.pointwise)
-
     def _counted(self, identity: tf.Tensor) -> tf.Tensor:
         return tf.gather(self.counted, identity)
 
     def _seen_columns(self, batch: Batch, columns: tf.Tensor) -> tf.RaggedTensor:
         """What a user already has is no evidence against it, so it is not among their negatives."""
         slots = tf.scatter_nd(columns[:, None], tf.range(tf.size(columns)) + 1, [self.items.size])
-        column = tf.gather(slots, batch.seen.values) - 1
+        column = tf.gather(slots, batch.asked.past.values) - 1
         present = tf.cast(tf.where(column >= 0)[:, 0], tf.int32)
-        splits = tf.searchsorted(present, batch.seen.splits)
+        splits = tf.searchsorted(present, batch.asked.past.splits)
         return tf.RaggedTensor.from_row_splits(tf.gather(column, present), splits, validate=False)
 
     def _pointwise_loss(self, batch: Batch, uniform: tf.Tensor, noise: Noise | None) -> tf.Tensor:

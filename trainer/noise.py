@@ -12,12 +12,11 @@ class Noise:
         self._key = tf.cast(stream, tf.int64) * (1 << 40) + step
         self._draws = itertools.count(seed % (1 << 31) << 8)
 
-    def kept(self, shape: tf.Tensor, chance: tf.Tensor | float) -> tf.Tensor:
-        return tf.random.stateless_uniform(shape, self._seed()) < chance
+    def uniform(self, shape: tf.Tensor) -> tf.Tensor:
+        return tf.random.stateless_uniform(shape, self._seed())
 
-    def dropout(self, values: tf.Tensor, rate: float, shape: tf.Tensor | None = None) -> tf.Tensor:
-        kept = self.kept(tf.shape(values) if shape is None else shape, 1 - rate)
-        return values * tf.where(kept, 1 / (1 - rate), 0.0)
+    def dropout_mask(self, shape: tf.Tensor, rate: float) -> tf.Tensor:
+        return tf.where(self.uniform(shape) >= rate, 1 / (1 - rate), 0.0)
 
     def integers(self, count: tf.Tensor | int, below: int) -> tf.Tensor:
         return tf.random.stateless_uniform([count], self._seed(), 0, below, tf.int32)

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trainer.pasts import Pasts
+from trainer.timeline import Timeline
 from transforms.dataset import Dataset
 
 DAY = 86_400_000_000
 PRIOR_COUNT = 0.3  # what every item starts with
 NEIGHBOUR_WEIGHT = 0.4  # of a period's counts in the next period, and in the one before
-OVERALL_SHARE = 0.3  # of all-time popularity in each period's
+OVERALL_SHARE = 0.15  # of all-time popularity in each period's
 EVIDENCE = 5  # Recent counts well above this overrule the longer view.
+LEAST_OPEN = 0.15  # However many users have an item, this share counts as still open to it.
 NEWEST_SHARE = 0.04  # of the events, in which the rate of debuts is measured
 REWARD_QUANTILE = 0.999
 
@@ -24,22 +27,6 @@ def period_count(items: int) -> int:
 
 def is_target(label: np.ndarray, repeat: np.ndarray, exclude_seen: bool) -> np.ndarray:
     return label & ~repeat if exclude_seen else label
-
-
-class Timeline:
-    """Converts between a time and the number of events before it."""
-
-    def __init__(self, dataset: Dataset) -> None:
-        ends = np.cumsum([day.examples for day in dataset.days])
-        self._times = np.ravel([(day.first_time, day.last_time + 1) for day in dataset.days])
-        self._positions = np.column_stack([np.append(0, ends[:-1]), ends]).ravel()
-
-    def position(self, time: np.ndarray | int) -> np.ndarray:
-        return np.interp(time, self._times, self._positions)
-
-    def before(self, time: int, events: float) -> int:
-        """The time that lies about `events` events before `time`."""
-        return int(np.interp(self.position(time) - events, self._positions, self._times))
 
 
 @dataclass(frozen=True)
@@ -64,7 +51,13 @@ class Popularity:
     """Counts of the targets before a time, from one pass over the events."""
 
     def __init__(
-        self, dataset: Dataset, active: np.ndarray, users: int, until: int, exclude_seen: bool
+        self,
+        dataset: Dataset,
+        active: np.ndarray,
+        users: int,
+        until: int,
+        exclude_seen: bool,
+        pasts: Pasts | None,
     ) -> None:
         self._timeline, self._timed = Timeline(dataset), dataset.timed
         self._events = max(float(self._timeline.position(until)), 1.0)
@@ -80,31 +73,45 @@ class Popularity:
         half_lives = self._half_lives(until)
         self._decayed = np.zeros((len(half_lives), items))
         self._settled = np.zeros(items, bool)
+        targets = np.zeros(self._periods, np.int64)
         for events in dataset.interaction_batches(until=until):
             rows = np.flatnonzero(is_target(events.label, events.repeat, exclude_seen))
             item, weight = events.item[rows], self.rewards.weights(events.reward[rows])
             np.add.at(self.item_counts, item, 1)
             np.add.at(self.user_counts, events.user[rows], 1)
-            cells = self.period(events.time[rows]).astype(np.int64) * items + item
-            np.add.at(self._by_period.reshape(-1), cells, weight)
+            period = self.period(events.time[rows]).astype(np.int64)
+            targets += np.bincount(period, minlength=self._periods)
+            np.add.at(self._by_period.reshape(-1), period * items + item, weight)
             age = self._events - self._timeline.position(events.time[rows])
             for decayed, half_life in zip(self._decayed, half_lives, strict=True):
                 np.add.at(decayed, item, weight * np.exp2(-age / half_life))
             self._settled[item[age > NEWEST_SHARE * self._events]] = True
         self.user_counts = self.user_counts[:-1]  # The last counted the anonymous.
+        # Where repeats do not count, an item competes only for the users who lack it. Its rate
+        # among them is what ranks it, and a staple's plain count would understate that.
+        self._open = np.ones((self._periods, 1), np.float32)
+        if exclude_seen and pasts is not None:
+            left = self._events * np.arange(self._periods, 0, -1) / self._periods
+            edges = np.array([*(self._timeline.before(until, events) for events in left), until])
+            had = (
+                pasts.already_had(edges, items) / np.maximum(targets, 1, dtype=np.float32)[:, None]
+            )
+            self._open = np.maximum(1 - had, LEAST_OPEN)
 
     def period(self, time: np.ndarray) -> np.ndarray:
         """Which of the equally full periods each time falls in."""
-        share = self._timeline.position(time) / self._events * self._timed
+        share = self._timeline.position(time) / self._events
         return np.minimum(share * self._periods, self._periods - 1).astype(np.int32)
 
     def log_by_period(self) -> np.ndarray:
         """[items, periods]: the logarithm of each item's smoothed share of each period."""
         periods = np.arange(self._periods)
-        smooth = NEIGHBOUR_WEIGHT ** np.abs(periods[:, None] - periods).astype(np.float32)
+        weight = NEIGHBOUR_WEIGHT if self._timed else 1.0  # Without times, all periods are alike.
+        smooth = weight ** np.abs(periods[:, None] - periods).astype(np.float32)
         shares = self._by_period.T @ smooth
         shares *= (1 - OVERALL_SHARE) / np.maximum(shares.sum(0), 1e-9)
         shares += OVERALL_SHARE * self._overall()[:, None]
+        shares /= self._open.T
         return np.log(shares, out=shares)
 
     def log_forecast(self) -> np.ndarray:
@@ -122,7 +129,7 @@ class Popularity:
         debuts = np.count_nonzero(~self._settled & (self.item_counts > 0))
         rate = debuts / max(NEWEST_SHARE * self.item_counts.sum(), 1) / max(new.sum(), 1)
         share[new] = np.maximum(share[new], min(rate, 0.5 / len(share)))
-        return np.log(share * len(share)).astype(np.float32)
+        return np.log(share * len(share) / self._open[-1]).astype(np.float32)
 
     def _overall(self) -> np.ndarray:
         counts = self._by_period.sum(0, dtype=np.float64) + PRIOR_COUNT

@@ -10,9 +10,9 @@ from trainer.epochs import gain, run_epochs
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import recall
 from trainer.learner import DEPTH, Learner
-from trainer.popularity import Timeline
 from trainer.record import Daily, Snapshot, TrainingRecord, Trial
 from trainer.status import changed_days
+from trainer.timeline import Timeline
 from transforms.dataset import Dataset
 
 VALIDATION_QUERIES = 8000

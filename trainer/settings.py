@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
+from transforms.dataset import Dataset
 
 EXAMPLE_BUDGET = 6_000_000  # Epochs stop here, so that the time of a run grows slowly at first.
 
@@ -46,7 +47,8 @@ class Settings(BaseModel):
         return self.negatives == "balanced" or not (self.paper or self.pointwise)
 
 
-def choose(config: Config, events: int, items: int) -> Settings:
+def choose(config: Config, dataset: Dataset) -> Settings:
+    events, items = sum(day.examples for day in dataset.days), len(dataset.catalogue().ids)
     model, sampling, train = config.model, config.sampling, config.train
     paper = model.preset == "paper"
     shuffled = train.order == "shuffled" or (train.order == "auto" and not paper)
@@ -58,7 +60,7 @@ def choose(config: Config, events: int, items: int) -> Settings:
         temperature=model.temperature or (0.07 if paper else 0.12),
         min_count=model.min_count,
         hash_buckets=model.hash_buckets,
-        history=config.data.history,
+        history=dataset.history,
         exclude_seen=config.exclude_seen,
         negatives=_negatives(config),
         correction=sampling.correction,
@@ -78,7 +80,7 @@ def config_fingerprint(config: Config) -> str:
     sections = (config.model, config.sampling, config.train)
     tables = (config.items, config.users)
     inputs = (config.log.seed_item, config.log.context, *(t and t.features for t in tables))
-    return fingerprint(*sections, inputs, config.data.history, config.exclude_seen, config.seed)
+    return fingerprint(*sections, inputs, config.exclude_seen, config.seed)
 
 
 def _batch_size(events: int) -> int:

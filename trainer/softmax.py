@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from trainer.batch import row_ids
+
 TILE_LOGITS = 1 << 21  # 8 MB: a tile stays in cache across its three matmuls.
 _NEVER = -1e30
 _SMALLEST = 1e-37  # Caps one example's reported loss at 85. Gradients are exact beyond that.
@@ -32,7 +34,7 @@ def softmax_loss(
     tile_rows = tf.maximum(TILE_LOGITS // tf.maximum(tf.shape(candidates)[0], 1), 64)
     if excluded is not None:
         splits = tf.cast(excluded.row_splits, tf.int32)
-        pairs = tf.stack([tf.cast(excluded.value_rowids(), tf.int32), excluded.values], axis=1)
+        pairs = tf.stack([row_ids(excluded), excluded.values], axis=1)
 
     @tf.custom_gradient
     def loss(q: tf.Tensor, c: tf.Tensor) -> tuple[tf.Tensor, Callable]:

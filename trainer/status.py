@@ -21,7 +21,7 @@ def restart_reason(config: Config, dataset: Dataset, record: TrainingRecord) -> 
     """Why the model must be trained from scratch. None where an update will do."""
     if record.config != config_fingerprint(config):
         return "the model's settings changed"
-    if record.lineage != dataset.lineage:
+    if (record.lineage, record.settings.history) != (dataset.lineage, dataset.history):
         return "the data set was rebuilt"
     stored = stored_sizes(config.output)
     for part, size in record.sizes.items():

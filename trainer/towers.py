@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.embeddings import START_SCALE, BagEmbedding
-from trainer.history import Events, HistoryPools
+from trainer.history import Histories, MeanPool, RecencyPools
 from trainer.noise import Noise
 from trainer.settings import Settings
 from trainer.variables import learned
@@ -50,7 +50,7 @@ class QueryTower(tf.Module):
     """A perceptron over the history pools, user, seed item and context, beside their scaled sum."""
 
     def __init__(self, settings: Settings, has_seed_item: bool, context_size: int) -> None:
-        self.pools = HistoryPools(settings)
+        self.pools = MeanPool() if settings.paper else RecencyPools(settings.history)
         self.has_seed_item = has_seed_item
         self.context = (
             BagEmbedding("context/table", context_size, settings) if context_size else None
@@ -61,26 +61,27 @@ class QueryTower(tf.Module):
         self.gains = None
         if not settings.paper:
             start = np.ones((self.inputs, self.width), np.float32)
-            start[: self.pools.size + 1] /= self.pools.size
+            start[: self.pools.size - 1] /= self.pools.size - 1  # The recent pools share a voice.
             self.gains = tf.Variable(start, name="query_tower/gains")
 
     def __call__(
         self,
         items: tf.Tensor,
-        events: Events,
+        histories: Histories,
         user: tf.Tensor,
         seed_item: tf.Tensor | None,
         context: tuple[tf.RaggedTensor, tf.RaggedTensor] | None,
         noise: Noise | None = None,
     ) -> tf.Tensor:
         """[B, d], from the input vectors `user` and `seed_item` [B, d] and `items` [n, d]."""
-        rows = tf.shape(user)[0]
-        others = [user, seed_item] if self.has_seed_item else [user]
+        parts = [*self.pools(items, histories), user]
+        if self.has_seed_item:
+            parts.append(seed_item)
         if self.context is not None and context is not None:
-            others.append(self.context(*context))
-        inputs = tf.concat([self.pools(items, events, rows), tf.stack(others, 1)], 1)
-        if noise is not None and self.gains is not None:
-            inputs = noise.dropout(inputs, DROPOUT, tf.stack([rows, 1, self.width]))
+            parts.append(self.context(*context))
+        inputs = tf.stack(parts, 1)
+        if noise is not None:
+            inputs *= noise.dropout_mask(tf.shape(user), DROPOUT)[:, None]
         outputs = self.perceptron(tf.reshape(inputs, [-1, self.inputs * self.width]))
         if self.gains is not None:
             outputs += tf.reduce_sum(inputs * self.gains, 1)

@@ -32,7 +32,7 @@ def train(config: Config) -> None:
         last = None
     name = fingerprint(config_fingerprint(config), dataset.fingerprint, last and last.fingerprint)
     events = sum(day.examples for day in dataset.days)
-    settings = last.settings if last else choose(config, events, len(dataset.catalogue().ids))
+    settings = last.settings if last else choose(config, dataset)
     has_seed_item = config.log.seed_item is not None
     board = files.join(config.output, "tensorboard", name) if trainers.is_chief else None
     with closing(Monitor(board, last.curve if last else ())) as monitor:

@@ -1,0 +1,1 @@
+"""Retrieval quality on four public logs, beside tuned classical recommenders."""

@@ -1,0 +1,51 @@
+"""When each user first had each item."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from trainer.batch import Lists
+from trainer.history import PAST_ITEMS
+from trainer.timeline import Timeline
+from transforms.arrays import stable_order, windows
+from transforms.dataset import Dataset
+
+RECALLED_EVENTS = 20_000_000  # Only the log's latest events are read, which bounds the memory.
+
+
+class Pasts:
+    def __init__(self, dataset: Dataset) -> None:
+        since = Timeline(dataset).before(dataset.days[-1].last_time, RECALLED_EVENTS)
+        parts = [(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0, np.int64))]
+        for events in dataset.interaction_batches(since):
+            first = events.label & ~events.repeat & (events.user >= 0)
+            parts.append((events.user[first], events.item[first], events.time[first]))
+        user, item, time = map(np.concatenate, zip(*parts, strict=True))
+        by_time = np.argsort(time, kind="stable")
+        self._user, self._item, self._time = user[by_time], item[by_time], time[by_time]
+        by_user = stable_order(self._user)
+        # Rows are in order of time, so "before a time" is "before a row", which packs with a user.
+        self._keys = self._user[by_user].astype(np.int64) << 32 | by_user
+        self._item_by_user = self._item[by_user]
+
+    def before(self, user: np.ndarray, time: np.ndarray) -> Lists:
+        """The distinct items that each user had strictly before the time, oldest first."""
+        user = user.astype(np.int64) << 32
+        rows = np.searchsorted(self._time, time)
+        starts, stops = np.searchsorted(self._keys, [user, user | rows])
+        splits, positions = windows(np.maximum(starts, stops - PAST_ITEMS), stops)
+        return Lists(splits.astype(np.int32), self._item_by_user[positions])
+
+    def already_had(self, edges: np.ndarray, items: int) -> np.ndarray:
+        """[periods, items]: how many of a period's first-time events came from an item's owners.
+
+        An item first had within the period counts as had for half of it.
+        """
+        cuts = np.searchsorted(self._time, edges)
+        had = np.zeros((len(edges) - 1, items), np.float32)
+        for period, (start, stop) in enumerate(pairwise(cuts)):
+            activity = np.bincount(self._user[start:stop], minlength=self._user.max(initial=0) + 1)
+            weights = activity.astype(float)[self._user[:stop]]
+            weights[start:] /= 2
+            had[period] = np.bincount(self._item[:stop], weights, items)
+        return had

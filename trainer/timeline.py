@@ -1,0 +1,21 @@
+"""Time measured in events."""
+
+import numpy as np
+
+from transforms.dataset import Dataset
+
+
+class Timeline:
+    """Converts between a time and the number of events before it."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        ends = np.cumsum([day.examples for day in dataset.days])
+        self._times = np.ravel([(day.first_time, day.last_time + 1) for day in dataset.days])
+        self._positions = np.column_stack([np.append(0, ends[:-1]), ends]).ravel()
+
+    def position(self, time: np.ndarray | int) -> np.ndarray:
+        return np.interp(time, self._times, self._positions)
+
+    def before(self, time: int, events: float) -> int:
+        """The time that lies about `events` events before `time`."""
+        return int(np.interp(self.position(time) - events, self._positions, self._times))
