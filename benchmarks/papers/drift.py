@@ -29,7 +29,7 @@ SETTINGS = (
 def main() -> None:
     chosen = options(__doc__)
     runs = defaultdict(list)
-    events = 30_000 if chosen.quick else 250_000
+    events = 30_000 if chosen.quick else 200_000
     for drift in DRIFTS:
         for seed in chosen.seeds:
             with simulated(events=events, days=50, skew=1.2, drift=drift, seed=seed) as (config, _):

@@ -92,7 +92,7 @@ def main() -> None:
         config = prepare(chosen.data, Path(folder))
         for seed in chosen.seeds:
             trained = partial(
-                Trained, config, f"seed={seed}", f"train.epochs={1 if chosen.quick else 10}"
+                Trained, config, f"seed={seed}", f"train.epochs={1 if chosen.quick else 5}"
             )
             for temperature in TEMPERATURES:
                 for name, correction in LOSSES.items():
