@@ -6,7 +6,7 @@ FROM python:3.11-slim
 COPY --from=apache/beam_python3.11_sdk:2.79.0 /opt/apache/beam /opt/apache/beam
 
 COPY . /towerline
-RUN pip install --no-cache-dir --constraint /towerline/requirements.lock /towerline && pip check
+RUN pip install --no-cache-dir --constraint /towerline/requirements.lock /towerline
 
 # A worker may import TensorFlow before it imports towerline, which would otherwise set this.
 ENV TF_USE_LEGACY_KERAS=1

@@ -116,6 +116,5 @@ def _compare_with_log(
 ) -> list[str]:
     check_catalogue_match(ids.filter(in_log), ids.filter(listed), path)
     missing = int(np.sum(in_log & ~listed))
-    return [f"Items of the log that are not in the catalogue, so not served: {missing:,}."] * (
-        missing > 0
-    )
+    note = f"Items of the log that are not in the catalogue, so not served: {missing:,}."
+    return [note] if missing else []

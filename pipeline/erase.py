@@ -13,13 +13,14 @@ from transforms.arrays import positions_in
 from transforms.dataset import Dataset
 from transforms.hashing import hash_column
 from transforms.progress import say
+from transforms.reading import values
 
 
 def erase(config: Config, users: Sequence[str], beam_flags: Sequence[str] = ()) -> None:
     """Removes their events, ids and features, and leaves them out of every later read."""
-    if not all(users):
+    ids = values.ids(pa.array(users, pa.string())).values  # Spelled as the log's are: 17.0 is 17.
+    if ids.null_count:
         raise UserError("A user id cannot be empty.")
-    ids = pa.array(users, pa.string())
     path = files.join(config.output, blocklist.NAME)
     before = blocklist.Blocklist.read(path) or blocklist.Blocklist()
     known = positions_in(ids, Dataset.open(config.output).ids("users")) >= 0

@@ -132,7 +132,7 @@ def test_an_erased_user_leaves_no_trace_and_does_not_return(shop):
     settings = {"users": {"path": str(shop.folder / "users.csv"), "id": "id"}}
     identity = shop.run(**settings).users().ids.to_pylist().index("ada@x.org")
 
-    erase(shop.config(**settings), ["ada@x.org"])
+    erase(shop.config(**settings), [" ada@x.org "])
 
     def assert_gone(events):
         dataset = Dataset.open(str(shop.output))
