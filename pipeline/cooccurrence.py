@@ -30,9 +30,12 @@ def count(config: Config, beam_flags: Sequence[str] = ()) -> None:
     if StoredCounts.current(config, dataset):
         return
     say("Counting co-occurrences.")
-    output, items = config.output, len(dataset.catalogue().ids)
+    output, items = config.output, len(dataset.ids("items"))
     stored = StoredCounts(
-        fingerprint=counts_fingerprint(config, dataset), items=items, seeds_per_file=SEEDS_A_FILE
+        fingerprint=counts_fingerprint(config, dataset),
+        lineage=dataset.lineage,
+        items=items,
+        seeds_per_file=SEEDS_A_FILE,
     )
     neighbours = max(FEWEST_NEIGHBOURS, config.similar.pairs // items)
     periods = _periods(dataset)

@@ -33,14 +33,21 @@ def write_negatives(config: Config, to: str) -> Written:
     if config.log.user is None:
         raise UserError("Negatives are balanced for each user. Set `log.user` to their column.")
     dataset = Dataset.open(config.output)
-    user_ids, item_ids = dataset.users().ids, dataset.catalogue().ids
+    tables = [table.path for table in (config.items, config.users) if table]
+    if to in {
+        *(source.path for source in dataset.manifest.sources),
+        *tables,
+        config.similar.labels,
+    }:
+        raise UserError(f"{to} is one of the config's inputs. Write the negatives elsewhere.")
+    user_ids, item_ids = dataset.ids("users"), dataset.ids("items")
     users, items = _positives(dataset)
     drawn = balanced_negatives(users, items, config.seed)
     shape = (len(user_ids), len(item_ids))
     positives, negatives = cells(users, items, shape), cells(drawn.users, drawn.items, shape)
     signs = (positives.astype(np.int8) - negatives.astype(np.int8)).tocoo()
 
-    def tables() -> Iterator[pa.Table]:
+    def pieces() -> Iterator[pa.Table]:
         for start in range(0, max(signs.nnz, 1), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
             user, item = user_ids.take(signs.row[rows]), item_ids.take(signs.col[rows])
@@ -48,7 +55,7 @@ def write_negatives(config: Config, to: str) -> Written:
             yield pa.table({"user": user, "item": item, "label": label})
 
     with files.writing(to) as file:
-        write_csv(file, tables())
+        write_csv(file, pieces())
     say(f"Wrote {positives.nnz:,} positives and {negatives.nnz:,} negatives to {to}.")
     if drawn.shortfall:
         say(

@@ -13,7 +13,6 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-from pipeline.preprocess import preprocess
 from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
@@ -25,6 +24,7 @@ from benchmarks.timing import table
 from configs.config import Config
 from configs.loading import load
 from pipeline.cooccurrence import count
+from pipeline.preprocess import preprocess
 from trainer.similar.evidence import gather
 from trainer.similar.labels import Labels, match, read_judgements
 from trainer.similar.metrics import METRICS, by_seed, cross_validated, estimates, folds

@@ -61,7 +61,7 @@ def test_sessions_replace_users_and_new_rows_are_counted(tmp_path):
 
     prepared(tmp_path, [*rows, "v,3,a,1", "v,3,b,1"], user="user", session="visit", label="clicked")
     with pytest.raises(UserError, match="no current co-occurrence counts"):
-        cooccurring(config, "a", 1)
+        StoredCounts.required(config, Dataset.open(config.output))
     assert counted(config) == {("a", "b"): 2, ("b", "a"): 2}
 
 
@@ -84,3 +84,5 @@ def test_the_negatives_file_balances_every_user_and_item(tmp_path):
     assert sorted(map(",".join, positives)) == ["'=u4,i4", *liked[:4]]
     assert np.array_equal(np.sort(positives, axis=0), np.sort(negatives, axis=0))
     assert len({tuple(row[:2]) for row in written}) == 10
+    with pytest.raises(UserError, match="one of the config's inputs"):
+        write_negatives(config, config.log.path)

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from configs.config import Config
-from trainer.frozen import FrozenTowers
+from trainer.frozen import load_model
 from trainer.similar.model import Evidence
 from transforms.columns import Catalogue
 from transforms.cooccurrence.stored import StoredCounts
@@ -21,7 +21,7 @@ def gather(config: Config, dataset: Dataset, catalogue: Catalogue) -> Evidence:
     years = {"release year": catalogue.released}
     if dataset.timed:
         years["year of first event"] = _first_events(dataset, len(catalogue.ids))
-    _, vectors = FrozenTowers.load(config)
+    vectors = load_model(config)[0].item_vectors()
     return Evidence(
         counts=counts,
         candidates=np.sort(by_popularity[: config.similar.candidates]),

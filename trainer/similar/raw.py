@@ -23,9 +23,10 @@ class Cooccurring:
 def cooccurring(config: Config, item: str, k: int) -> list[Cooccurring]:
     """The k recommendable items that share most sessions with `item`; none for an unknown id."""
     dataset = Dataset.open(config.output)
-    stored, catalogue = StoredCounts.required(config, dataset), dataset.catalogue()
+    stored = StoredCounts.required(config, dataset, allow_older=True)
+    catalogue = dataset.catalogue()
     seed = pc.index(catalogue.ids, item).as_py()
-    if seed < 0:
+    if not 0 <= seed < stored.items:
         return []
     row, total = stored.row(config.output, seed)
     order = np.argsort(-row.data, kind="stable")

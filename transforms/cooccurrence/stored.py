@@ -22,6 +22,7 @@ def counts_fingerprint(config: Config, dataset: Dataset) -> str:
 
 class StoredCounts(Record):
     fingerprint: str
+    lineage: str
     items: int
     seeds_per_file: int
 
@@ -41,8 +42,10 @@ class StoredCounts(Record):
         return stored if fits else None
 
     @classmethod
-    def required(cls, config: Config, dataset: Dataset) -> Self:
-        if stored := cls.current(config, dataset):
+    def required(cls, config: Config, dataset: Dataset, allow_older: bool = False) -> Self:
+        """With `allow_older`, counts from before the newest events will do."""
+        stored = cls.read(cls.path(config.output)) if allow_older else cls.current(config, dataset)
+        if stored and stored.lineage == dataset.lineage:
             return stored
         raise UserError(
             f"{config.output} has no current co-occurrence counts. "
