@@ -15,14 +15,11 @@ from transforms.lock import locked
 
 
 def imports_of(*words):
-    """The exit code, the messages and the top-level imports of a command in a fresh process."""
-    ended = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "towerline", *words],
-        capture_output=True,
-        text=True,
-    )
-    modules = set(re.findall(r"^import time:.*\| +(\w+)", ended.stderr, re.MULTILINE))
-    return ended.returncode, re.sub(r"import time:.*\n", "", ended.stderr), modules
+    """The exit code, the messages and the imports of a command in a fresh process."""
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
+    code += "from towerline.cli import main; main()"
+    ended = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+    return ended.returncode, ended.stderr, set(ended.stdout.splitlines()[-1].split())
 
 
 @pytest.mark.parametrize(("words", "code"), [(["--help"], 0), (["run", "nowhere.yaml"], 2)])

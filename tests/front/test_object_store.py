@@ -1,12 +1,10 @@
 """Every stage, the config and the lease on a scheme that is not local."""
 
-import io
-
 import pytest
 import tensorflow as tf
 
 import towerline
-from tests.pipeline.test_runners import RamFileSystem, rename_with_contents
+from tests.ram import rename_with_contents
 from transforms import files, lease, versions
 
 CONFIG = b"""
@@ -19,30 +17,11 @@ LOG = "user,item,time\n" + "".join(
 )
 
 
-class Upload(io.BytesIO):
-    """As on an object store: it tells its position, cannot seek, and appears once closed."""
-
-    def __init__(self, path, *_, **__):
-        self.path = path
-
-    def seek(self, *_):
-        raise io.UnsupportedOperation
-
-    def close(self):
-        if not self.closed:
-            store = RamFileSystem(None)
-            store.mkdirs(store.split(self.path)[0])
-            with tf.io.gfile.GFile(self.path, "wb") as file:
-                file.write(self.getvalue())
-        super().close()
-
-
 @pytest.fixture
 def bucket(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(lease, "SETTLE_SECONDS", 0)
     monkeypatch.setattr(tf.io.gfile, "rename", rename_with_contents)
-    monkeypatch.setattr(RamFileSystem, "create", Upload)
     files.write("ram://whole/config.yaml", CONFIG)
     files.write("ram://whole/log.csv", LOG.encode())
     return "ram://whole"

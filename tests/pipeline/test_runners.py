@@ -1,6 +1,5 @@
 """What Dataflow needs, without Dataflow: other file systems, other processes, and a dry run."""
 
-import io
 import shutil
 import subprocess
 import sys
@@ -9,76 +8,17 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 import yaml
-from apache_beam.io.filesystem import FileMetadata
-from apache_beam.io.localfilesystem import LocalFileSystem
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 
 from configs.errors import UserError
 from pipeline.preprocess import preprocess
 from pipeline.runner import check_flags
+from tests.ram import rename_with_contents
 from transforms import files
 from transforms.dataset import Dataset
 
 WITH_BRANDS = {"id": "id", "features": {"brand": {"type": "categorical"}}}
 BRANDS = "id,brand\n" + "".join(f"i{n},b{n % 3}\n" for n in range(15))
-
-
-class RamFile(tf.io.gfile.GFile):
-    closed = False
-
-    def write(self, content):
-        super().write(bytes(content))
-
-
-class RamFileSystem(LocalFileSystem):
-    """Shows TensorFlow's ram:// to Beam, so that both know the scheme, as both know gs://."""
-
-    @classmethod
-    def scheme(cls):
-        return "ram"
-
-    def split(self, path):
-        return tuple(path.rsplit("/", 1))
-
-    def _list(self, prefix):
-        for folder, _, names in tf.io.gfile.walk(prefix) if self.exists(prefix) else ():
-            yield from (self.metadata(self.join(folder, name)) for name in names)
-
-    def metadata(self, path):
-        return FileMetadata(path, tf.io.gfile.stat(path).length, 1.0)
-
-    def exists(self, path):
-        return tf.io.gfile.exists(path)
-
-    def mkdirs(self, path):
-        for depth in range(3, path.count("/") + 2):
-            folder = "/".join(path.split("/")[:depth])
-            if not self.exists(folder):
-                tf.io.gfile.mkdir(folder)
-
-    def create(self, path, *_, **__):
-        self.mkdirs(self.split(path)[0])
-        return RamFile(path, "wb")
-
-    def open(self, path, *_, **__):
-        with RamFile(path, "rb") as file:
-            return io.BytesIO(file.read())
-
-    def rename(self, sources, targets):
-        for source, target in zip(sources, targets, strict=True):
-            tf.io.gfile.rename(source, target, overwrite=True)
-
-    def delete(self, paths):
-        for path in paths:
-            tf.io.gfile.remove(path)
-
-
-def rename_with_contents(source, target, overwrite=False, rename=tf.io.gfile.rename):
-    """tf.Transform renames folders, which gs:// can and ram:// cannot."""
-    names = tf.io.gfile.listdir(source) if tf.io.gfile.isdir(source) else []
-    rename(source, target, overwrite)
-    for name in names:
-        rename_with_contents(f"{source}/{name}", f"{target}/{name}", overwrite)
 
 
 def test_input_and_output_on_a_scheme_that_is_not_local(shop, monkeypatch):
