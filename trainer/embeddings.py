@@ -29,11 +29,14 @@ class BagEmbedding(tf.Module):
 
     def __call__(self, values: tf.RaggedTensor, weights: tf.RaggedTensor) -> tf.Tensor:
         """[n, ?] and [n, ?] → [n, d]."""
-        distinct, position = tf.unique(values.values)
-        entries = tf.cast(tf.stack([row_ids(values), position], 1), tf.int64)
-        shape = tf.stack([values.nrows(tf.int64), tf.size(distinct, tf.int64)])
-        bags = tf.SparseTensor(entries, weights.values * FEATURE_GAIN, shape)
-        return tf.sparse.sparse_dense_matmul(bags, tf.gather(self.table, distinct))
+        # Weighting each distinct (value, weight) first leaves a plain segment sum, which is
+        # several times faster than a sparse matmul.
+        halves = [tf.cast(values.values, tf.int32), tf.bitcast(weights.values, tf.int32)]
+        distinct, position = tf.unique(tf.bitcast(tf.stack(halves, 1), tf.int64))
+        value, weight = tf.unstack(tf.bitcast(distinct, tf.int32), axis=1)
+        gain = FEATURE_GAIN * tf.bitcast(weight, tf.float32)
+        terms = tf.gather(self.table, value) * gain[:, None]
+        return tf.sparse.segment_sum(terms, position, row_ids(values), num_segments=values.nrows())
 
 
 class StoredFeatures(tf.Module):

@@ -13,7 +13,7 @@ DROPOUT = 0.2
 DECAY_RATES = (2.0, 1.0, 0.3)
 PAST_EVENTS = 2000  # How far back a query's distinct items are taken from.
 PAST_ITEMS = 1000  # The most that a training example knows of.
-PAST_SAMPLE = 64  # How many of those a training step reads.
+PAST_SAMPLE = 48  # How many of those a training step reads.
 
 
 class Histories(NamedTuple):
@@ -52,7 +52,8 @@ class MeanPool(tf.Module):
 
     def __call__(self, vectors: tf.Tensor, histories: Histories) -> list[tf.Tensor]:
         rows = tf.size(histories.past_sizes)
-        return [_mean(vectors, histories.items, histories.row, rows)]
+        (sums,), (counts,) = _sums(vectors, [histories.items], [histories.row], [rows])
+        return [sums / tf.maximum(counts, 1)[:, None]]
 
 
 class RecencyPools(tf.Module):
@@ -81,9 +82,11 @@ class RecencyPools(tf.Module):
         """
         rows, width = tf.size(histories.past_sizes), vectors.shape[1]
         cell = histories.row * self.bands + tf.gather(self.band_of_age, histories.age)
-        sums = tf.sparse.segment_sum(vectors, histories.items, cell, num_segments=rows * self.bands)
-        counts = tf.math.unsorted_segment_sum(
-            tf.ones_like(cell, tf.float32), cell, rows * self.bands
+        (sums, past), (counts, sampled) = _sums(
+            vectors,
+            [histories.items, histories.past_items],
+            [cell, rows * self.bands + histories.past_row],
+            [rows * self.bands, rows],
         )
         weights = tf.exp(self.log_weights)
         squares = tf.matmul(
@@ -94,9 +97,21 @@ class RecencyPools(tf.Module):
         pools = tf.matmul(weights, tf.reshape(by_band, [self.bands, -1]))
         pools = tf.reshape(pools, [len(DECAY_RATES), -1, width])
         recent = tf.unstack(pools * tf.math.rsqrt(squares + 1e-6)[:, :, None])
-        past = _mean(vectors, histories.past_items, histories.past_row, rows)
-        return [*recent, past * tf.sqrt(tf.minimum(histories.past_sizes, PAST_ITEMS))[:, None]]
+        scale = tf.sqrt(tf.minimum(histories.past_sizes, PAST_ITEMS)) / tf.maximum(sampled, 1)
+        return [*recent, past * scale[:, None]]
 
 
-def _mean(vectors: tf.Tensor, items: tf.Tensor, row: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
-    return tf.sparse.segment_mean(vectors, items, row, num_segments=rows)
+def _sums(
+    vectors: tf.Tensor, items: list[tf.Tensor], cells: list[tf.Tensor], sizes: list[tf.Tensor]
+) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
+    """The sum and the count of the items in each cell, for several runs of cells in one op.
+
+    A spare cell always holds an item: given none at all, TensorFlow leaves the gradient of a
+    segment sum uninitialised.
+    """
+    spare = sum(sizes[1:], sizes[0])
+    item, cell = tf.concat([*items, [0]], 0), tf.concat([*cells, [spare]], 0)
+    sums = tf.sparse.segment_sum(vectors, item, cell)
+    counts = tf.math.segment_sum(tf.ones_like(cell, tf.float32), cell)
+    summed, counted = (tf.split(x, [*sizes, 1], num=len(sizes) + 1)[:-1] for x in (sums, counts))
+    return summed, counted

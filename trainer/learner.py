@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from configs.errors import UserError
 from trainer import shards
 from trainer.batch import Asked, Lists
 from trainer.batching import ahead, batches
@@ -48,13 +49,13 @@ class Learner:
             )
         self.optimiser = Optimiser(self.model, cluster)
         self.trend_weight = 1.0
-        self._pasts = None if settings.paper else Pasts(dataset)
+        self.pasts = None if settings.paper else Pasts(dataset)
 
     def survey(self, until: int) -> None:
         """Takes in the counts of the events before `until`: id rows, popularity and trend."""
         model, exclude_seen = self.model, self.settings.exclude_seen
         self.popularity = Popularity(
-            self.dataset, self.active, model.users.size, until, exclude_seen, self._pasts
+            self.dataset, self.active, model.users.size, until, exclude_seen, self.pasts
         )
         model.items.admit(self.popularity.item_counts, inherit=self.optimiser.steps > 0)
         model.users.admit(self.popularity.user_counts, inherit=self.optimiser.steps > 0)
@@ -91,10 +92,15 @@ class Learner:
             starts = [day.first_time for day in self.dataset.days]
             day = np.searchsorted(starts, buffer["time"].to_numpy()[order], "right")
             order = order[np.argsort(day, kind="stable")]
-        stream = ahead(batches(buffer, order, self.settings, self.popularity, self._pasts, rng))
+        stream = ahead(batches(buffer, order, self.settings, self.popularity, self.pasts, rng))
         steps = -(-len(buffer) // self.settings.batch_size)
         for part in np.array_split(np.arange(steps), -(-steps // STEPS_A_POINT)):
             loss = self.optimiser.learn(self.monitor.counting(islice(stream, len(part))))
+            if not np.isfinite(loss):
+                raise UserError(
+                    "Training diverged: its loss is not finite. The last checkpoint is unharmed. "
+                    "Lower train.learning_rate, or check the features' weights for huge values."
+                )
             self.monitor.learned(self.optimiser.steps, phase, loss)
 
     def queries(self, since: int, until: int, limit: int) -> Queries:

@@ -17,7 +17,7 @@ from trainer.variables import given
 from transforms.columns import Entities
 
 ITEM_ID_DROPOUT = 0.1
-USER_ID_DROPOUT = 0.5  # High, as an id can memorise its user's few targets.
+USER_ID_DROPOUT = 0.9  # High, as an id can memorise its user's few targets.
 CHUNK = 1 << 15  # items embedded at a time outside training
 
 

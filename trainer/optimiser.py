@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 import tensorflow as tf
 
+from trainer.adagrad import RowAdagrad
 from trainer.batch import Batch
 from trainer.distribution import Cluster
 from trainer.model import TwoTower
@@ -22,10 +23,9 @@ class Optimiser:
         variables = model.trainable_variables
         tables = [v for v in variables if name_of(v).endswith(("table", "features"))]
         dense = [v for v in variables if not name_of(v).endswith(("table", "features"))]
-        legacy = tf.keras.optimizers.legacy
         self._groups = [
-            (legacy.Adagrad(model.settings.learning_rate), tables),
-            (legacy.Adam(DENSE_LEARNING_RATE), dense),
+            (RowAdagrad(model.settings.learning_rate), tables),
+            (tf.keras.optimizers.legacy.Adam(DENSE_LEARNING_RATE), dense),
         ]
         self.variables = model_variables(model)
         with cluster.strategy.scope():

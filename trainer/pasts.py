@@ -3,11 +3,12 @@
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from trainer.batch import Lists
 from trainer.history import PAST_ITEMS
 from trainer.timeline import Timeline
-from transforms.arrays import stable_order, windows
+from transforms.arrays import stable_order
 from transforms.dataset import Dataset
 
 RECALLED_EVENTS = 20_000_000  # Only the log's latest events are read, which bounds the memory.
@@ -26,15 +27,16 @@ class Pasts:
         by_user = stable_order(self._user)
         # Rows are in order of time, so "before a time" is "before a row", which packs with a user.
         self._keys = self._user[by_user].astype(np.int64) << 32 | by_user
-        self._item_by_user = self._item[by_user]
+        self._item_by_user = pa.array(self._item[by_user])
 
     def before(self, user: np.ndarray, time: np.ndarray) -> Lists:
         """The distinct items that each user had strictly before the time, oldest first."""
         user = user.astype(np.int64) << 32
         rows = np.searchsorted(self._time, time)
         starts, stops = np.searchsorted(self._keys, [user, user | rows])
-        splits, positions = windows(np.maximum(starts, stops - PAST_ITEMS), stops)
-        return Lists(splits.astype(np.int32), self._item_by_user[positions])
+        sizes = np.minimum(stops - starts, PAST_ITEMS)
+        views = pa.LargeListViewArray.from_arrays(stops - sizes, sizes, self._item_by_user)
+        return Lists(np.append(0, np.cumsum(sizes)).astype(np.int32), views.flatten().to_numpy())
 
     def already_had(self, edges: np.ndarray, items: int) -> np.ndarray:
         """[periods, items]: how many of a period's first-time events came from an item's owners.

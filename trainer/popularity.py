@@ -18,6 +18,7 @@ OVERALL_SHARE = 0.15  # of all-time popularity in each period's
 EVIDENCE = 5  # Recent counts well above this overrule the longer view.
 LEAST_OPEN = 0.15  # However many users have an item, this share counts as still open to it.
 NEWEST_SHARE = 0.04  # of the events, in which the rate of debuts is measured
+NEW_ITEM_CAP = 0.5  # of the mean share, for an item without events
 REWARD_QUANTILE = 0.999
 
 
@@ -128,7 +129,7 @@ class Popularity:
         new = self._active & (self.item_counts == 0)
         debuts = np.count_nonzero(~self._settled & (self.item_counts > 0))
         rate = debuts / max(NEWEST_SHARE * self.item_counts.sum(), 1) / max(new.sum(), 1)
-        share[new] = np.maximum(share[new], min(rate, 0.5 / len(share)))
+        share[new] = np.maximum(share[new], min(rate, NEW_ITEM_CAP / len(share)))
         return np.log(share * len(share) / self._open[-1]).astype(np.float32)
 
     def _overall(self) -> np.ndarray:

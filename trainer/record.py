@@ -1,13 +1,11 @@
 """What training leaves in `<output>/checkpoints`. Imports no TensorFlow."""
 
-import glob
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from apache_beam.io.filesystems import FileSystems
 from pydantic import BaseModel, PrivateAttr
 
 from configs.errors import UserError
@@ -108,12 +106,6 @@ class TrainingRecord(Record):
 
 def part_path(output: str, fingerprint: str, part: str) -> str:
     return files.join(output, FOLDER, f"{fingerprint}.{part}.npz")
-
-
-def stored_sizes(output: str) -> dict[str, int]:
-    """By path, of all files in the checkpoints' folder."""
-    (match,) = FileSystems.match([files.join(glob.escape(output), FOLDER, "*")])
-    return {file.path: file.size_in_bytes for file in match.metadata_list}
 
 
 def write_arrays(path: str, arrays: Mapping[str, np.ndarray]) -> int:

@@ -16,7 +16,7 @@ from trainer.timeline import Timeline
 from transforms.dataset import Dataset
 
 VALIDATION_QUERIES = 8000
-TREND_WEIGHTS = (0.6, 0.8, 1.0, 1.25, 1.5)
+TREND_WEIGHTS = (0.8, 1.0, 1.25, 1.5, 1.8)
 ENOUGH_QUERIES = 500  # to choose among them
 REPLAY_SHARE, REPLAY_EVENTS = 0.25, 300_000  # The recent past, from which examples are repeated.
 TRIAL_SHARE = 0.25  # of the newest day, held back from an update until the gate's trial is done
@@ -99,7 +99,7 @@ class CatchingUp:
 
     def __init__(self, learner: Learner, since: int, epochs: int, phase: str) -> None:
         self._learner, self._since, self._phase = learner, since, phase
-        self._passes = -(-2 * epochs // 3)
+        self._passes = epochs
         self._past: pa.RecordBatch | None = None
 
     def learn(self, since: int, until: int) -> None:

@@ -1,8 +1,9 @@
 """Whether training is due, and whether it can build on the checkpoint. Imports no TensorFlow."""
 
 from configs.config import Config
-from trainer.record import TrainingRecord, stored_sizes
+from trainer.record import FOLDER, TrainingRecord
 from trainer.settings import config_fingerprint
+from transforms import files
 from transforms.dataset import Dataset, Day
 from transforms.manifest import Manifest
 
@@ -23,7 +24,7 @@ def restart_reason(config: Config, dataset: Dataset, record: TrainingRecord) -> 
         return "the model's settings changed"
     if (record.lineage, record.settings.history) != (dataset.lineage, dataset.history):
         return "the data set was rebuilt"
-    stored = stored_sizes(config.output)
+    stored = files.listing(files.join(config.output, FOLDER))
     for part, size in record.sizes.items():
         if stored.get(record.file(part)) != size:
             return f"{record.file(part)} is damaged or missing"

@@ -10,11 +10,11 @@ from trainer.distribution import cluster
 from trainer.learner import Learner
 from trainer.monitor import Monitor
 from trainer.record import (
+    FOLDER,
     TrainingRecord,
     packed,
     part_path,
     read_arrays,
-    stored_sizes,
     write_arrays,
 )
 from trainer.settings import choose, config_fingerprint
@@ -70,4 +70,6 @@ def train(config: Config) -> None:
     ).write(TrainingRecord.path(config.output))
     # Older checkpoints go, and what killed runs left, but nothing that is not ours.
     kept = {part_path(config.output, name, part) for part in parts}
-    files.remove(*filter(_OURS.search, stored_sizes(config.output).keys() - kept))
+    files.remove(
+        *filter(_OURS.search, files.listing(files.join(config.output, FOLDER)).keys() - kept)
+    )

@@ -101,3 +101,14 @@ def test_frozen_towers_on_raw_ids_equal_the_trainers(build, paper):
     given = tf.ragged.constant([[1]], tf.int64), tf.ragged.constant([[1.0]])
     np.testing.assert_allclose(towers.item(["i4"], given)[0], model.item_vectors()[4], atol=1e-5)
     assert towers.identify([["i3", "", "new"]]).numpy().tolist() == [[3, -1, -1]]
+
+
+@pytest.mark.parametrize("paper", [False, True])
+def test_a_batch_without_any_history_has_no_stray_gradient(build, paper):
+    model = model_of(build, 200, paper=paper)
+    batch = build.batch([[]] * 100, items=list(range(100)))._replace(weight=np.zeros(100, "f"))
+    for _ in range(20):
+        tf.fill([101, 4], np.nan)  # What freed memory may hold.
+        with tf.GradientTape() as tape:
+            loss = model.compute_loss((batch, np.int64(0)), training=True)
+        assert not tape.gradient(loss, model.items.table).values.numpy().any()
