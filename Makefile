@@ -41,7 +41,7 @@ test-scann-op: scann-op ## Run the tests that need that environment
 test-install: install ## Install a wheel and a git URL with plain pip, and run the main job from each
 	$(BIN)/pytest -m install
 
-bench: install ## Run the benchmarks: DATA=folder of public data sets, ONLY=names, QUICK=1
+bench: install scann-op ## Run the benchmarks: DATA=folder of public data sets, ONLY=names, QUICK=1
 	$(BIN)/python -m benchmarks $(ONLY) $(if $(DATA),--data $(DATA)) $(if $(QUICK),--quick)
 
 $(BIN)/uv:
