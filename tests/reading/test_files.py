@@ -8,6 +8,7 @@ import pytest
 from configs.config import Config
 from configs.errors import UserError
 from configs.tables import Log, Table
+from tests import ram
 from transforms import reading
 from transforms.reading import lines, parquet
 
@@ -150,3 +151,17 @@ def test_check_names_the_cause(save, name, content, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(reading.NoFiles, match=r"no data file at .*gone\.csv"):
         reading.list_files(Table(path=str(tmp_path / "gone.csv")))
+
+
+def test_files_may_be_on_another_file_system(read):
+    def upload(name, content):
+        with ram.Upload(f"ram://tables/log/{name}") as file:
+            file.write(content)
+
+    parquet_file = pa.BufferOutputStream()
+    pq.write_table(pa.table({"user": ["b"], "item": [2]}), parquet_file)
+    upload("1.csv.gz", gzip.compress(b"user;item\na;1\n"))
+    upload("2.parquet", parquet_file.getvalue().to_pybytes())
+    upload("_SUCCESS", b"done")
+    assert pairs(read("ram://tables/log")) == [("a", "1"), ("b", "2")]
+    assert pairs(read("ram://tables/log/*.gz")) == [("a", "1")]

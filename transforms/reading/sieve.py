@@ -53,7 +53,7 @@ def sieves(piece: Piece, table: Table, wanted: Iterable[str | None]) -> Iterator
         sieve = Sieve(piece.path, table, cells, time_column)
         sieve.drop_filler()
         for condition in conditions:
-            sieve.unused(~sieve.meets(condition), f"not {condition.text}")
+            sieve.unused(~sieve.meets(condition), f"filtered out by `{condition.text}`")
         yield sieve
 
 
