@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 import towerline
 from benchmarks.timing import measured, table
@@ -20,6 +21,7 @@ from towerline import demo
 from trainer.evaluation.queries import held_out
 from transforms import versions
 from transforms.dataset import Dataset
+from transforms.store import write_table
 
 TEST_DAYS, K = 7, 100
 DEFAULTS = "index.kind=auto"  # The demo's config differs from the defaults in this alone.
@@ -28,7 +30,7 @@ DEFAULTS = "index.kind=auto"  # The demo's config differs from the defaults in t
 def daily_logs(quick: bool) -> dict[str, pa.Table]:
     log = demo.purchases()
     if quick:
-        log = log.filter(log["household_id"].to_numpy() % 100 == 0)
+        log = log.filter(log["household_id"].to_numpy() % 200 == 0)
     days = log["transaction_timestamp"].to_numpy().astype("M8[D]")
     return {str(day): log.filter(days == day) for day in np.unique(days)}
 
@@ -62,6 +64,10 @@ def measure(folder: Path, updates: int, quick: bool) -> None:
     logs = daily_logs(quick)
     days = list(logs)
     first, new = days[: -TEST_DAYS - updates], days[-TEST_DAYS - updates : -TEST_DAYS]
+    if quick:
+        products, sold = demo.products(), pa.concat_tables(logs.values())["product_id"]
+        kept = products.filter(pc.is_in(products["product_id"], sold))
+        write_table(str(folder / "products.parquet"), kept)
     config = demo.write_inputs(str(folder), {day: logs[day] for day in first})
     timed_run(config, "daily")
     frozen = shutil.copytree(versions.newest(str(folder / "daily")), folder / "frozen")
@@ -104,11 +110,11 @@ def measure(folder: Path, updates: int, quick: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="1%% of households, and 2 updates")
+    parser.add_argument("--quick", action="store_true", help="a dozen households, and 1 update")
     quick = parser.parse_args().quick
     print(demo.CREDIT)
     with tempfile.TemporaryDirectory() as folder:
-        measure(Path(folder), 2 if quick else 14, quick)
+        measure(Path(folder), 1 if quick else 14, quick)
 
 
 if __name__ == "__main__":
