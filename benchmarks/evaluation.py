@@ -1,21 +1,27 @@
 """Exact evaluation beside TFRS's FactorizedTopK, over embeddings that are computed once.
 
-python -m benchmarks.evaluation [--quick]
+python -m benchmarks.evaluation [--quick | --trained OUTPUT]
 """
 
 import argparse
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
 from benchmarks.timing import median_seconds, peak_gb, table
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import blas_threads, ranks, recall
+from trainer.evaluation.stage import measure
+from trainer.record import TrainingRecord
+from transforms.dataset import Dataset
 
 DIMENSIONS = 64
 CUTOFFS = (10, 50, 100)
 PAST = 50
+
+T = TypeVar("T")
 
 
 def workload(size: int, items: int) -> tuple[np.ndarray, np.ndarray, Queries]:
@@ -61,15 +67,24 @@ def matmul_alone(vectors: np.ndarray, item_vectors: np.ndarray) -> None:
         list(pool.map(multiply, vectors.reshape(-1, 500, DIMENSIONS)))
 
 
-def timed(method: Callable[[], float | None], repeats: int) -> tuple[float, float | None]:
+def timed(method: Callable[[], T], repeats: int) -> tuple[float, T]:
     results = []
     return median_seconds(lambda: results.append(method()), repeats), results[-1]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="2,000 queries over 100,000 items")
-    size, items = (2_000, 100_000) if parser.parse_args().quick else (10_000, 1_000_000)
+def whole_stage(output: str) -> None:
+    """With baselines, intervals and lists. It writes nothing."""
+    training, dataset = TrainingRecord.latest(output), Dataset.open(output)
+    assert training is not None, f"{output} has no model. Run `towerline train` first."
+    exclude_seen = training.settings.exclude_seen
+    seconds, found = timed(
+        lambda: measure(dataset, training.snapshot(), [*CUTOFFS], exclude_seen, 0), 1
+    )
+    sizes = {"Events": dataset.manifest.rows_used, "Items": found.items, "Queries": found.queries}
+    table([sizes | {"Seconds": seconds, "Peak GB": peak_gb()}])
+
+
+def beside_tfrs(size: int, items: int) -> None:
     vectors, item_vectors, queries = workload(size, items)
     ours = partial(ranks, vectors, item_vectors, queries, np.ones(items, bool))
     methods = {
@@ -99,6 +114,17 @@ def main() -> None:
             for name, own in seconds.items()
         ]
     )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="2,000 queries over 100,000 items")
+    parser.add_argument("--trained", metavar="OUTPUT", help="time the whole stage on a run instead")
+    chosen = parser.parse_args()
+    if chosen.trained:
+        whole_stage(chosen.trained)
+    else:
+        beside_tfrs(*((2_000, 100_000) if chosen.quick else (10_000, 1_000_000)))
 
 
 if __name__ == "__main__":

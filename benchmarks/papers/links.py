@@ -6,6 +6,7 @@ python -m benchmarks.papers.links --data FOLDER [--quick] [--plots FOLDER]
 import tempfile
 from collections import defaultdict
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -22,7 +23,7 @@ from trainer.retrieval import Columns, Retrieval
 
 CUTOFFS = (10, 50, 100, 300)
 TEMPERATURES = (0.05, 0.07, 0.14)
-PENALTIES = (1, 10, 100)
+PENALTIES = (3, 10, 30)
 LOSSES = {"Plain softmax": "none", "Corrected softmax": "streaming"}
 FEATURES = {"title": {"type": "text"}, "categories": {"type": "multi_hot"}}
 CONFIG = {
@@ -88,27 +89,21 @@ def validation_recall(model: Trained) -> float:
 def main() -> None:
     chosen = options(__doc__, data="a folder with Wikispeedia's links.tsv and categories.tsv")
     runs, penalties = defaultdict(list), list(PENALTIES)
+    # Validation links choose the epoch. Squared error needs many more of them.
+    few, many = (f"train.epochs={1 if chosen.quick else most}" for most in (5, 20))
     with tempfile.TemporaryDirectory() as folder:
         config = prepare(chosen.data, Path(folder))
         for seed in chosen.seeds:
-            trained = partial(
-                Trained, config, f"seed={seed}", f"train.epochs={1 if chosen.quick else 5}"
-            )
-            for temperature in TEMPERATURES:
-                for name, correction in LOSSES.items():
-                    model = trained(
-                        f"model.temperature={temperature}", f"sampling.correction={correction}"
-                    )
-                    runs[name, temperature].append(model.recalls(*CUTOFFS))
-            # The first seed's validation links choose the penalty.
+            trained = partial(Trained, config, f"seed={seed}")
+            for temperature, (name, correction) in product(TEMPERATURES, LOSSES.items()):
+                settings = f"model.temperature={temperature}", f"sampling.correction={correction}"
+                runs[name, temperature].append(trained(few, *settings).recalls(*CUTOFFS))
+            squared = partial(trained, many, "sampling.uniform_negatives=1024")
             fits = {
-                penalty: trained(
-                    "sampling.uniform_negatives=1024", task=partial(Gramian, penalty=penalty)
-                )
-                for penalty in penalties
+                penalty: squared(task=partial(Gramian, penalty=penalty)) for penalty in penalties
             }
             best, model = max(fits.items(), key=lambda fit: validation_recall(fit[1]))
-            penalties = [best]
+            penalties = [best]  # The first seed's validation links choose it for the others.
             runs[f"Squared error, Gramian penalty {best}", ""].append(model.recalls(*CUTOFFS))
     table([{"Loss": name, "Temperature": t} | summary(own) for (name, t), own in runs.items()])
     curves = {name: across([runs[name, t] for t in TEMPERATURES], "Recall@10") for name in LOSSES}
