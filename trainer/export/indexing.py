@@ -13,7 +13,7 @@ from trainer.export.status import has_scann
 from trainer.export.tuning import WORTHWHILE_SHARE, Rung, Tuner, build_index, exact_top
 
 EXACT_BELOW = 30_000
-"""Where the two cross in `benchmarks.search --crossover`."""
+"""Where the two cross in `python -m benchmarks.search --items ...`."""
 USUAL_REQUESTS = 0.75
 """The share of requests whose exclusions the first search leaves room for."""
 SEEDS = 256

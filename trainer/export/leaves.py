@@ -4,65 +4,76 @@ A query picks its best leaves, then the best cells in those, then the best items
 items are scored from 8-bit codes, and the last few items again from their exact vectors.
 """
 
+from functools import partial
+
 import numpy as np
 import tensorflow as tf
 
 from trainer.export.exact import Index, Number, Vectors, take
 from trainer.export.partition import Partition
-from trainer.export.rows import Found, best, dot, map_rows, padded
+from trainer.export.rows import IN_ORDER, NO_SCORE, NOBODY, Found, best, dot, map_rows, padded
 
-TILE_BYTES = 850_000
+BLOCK = 8
+"""A gather costs about as much for 8 rows as for one, so groups are padded to whole blocks."""
+TILE_BYTES = 600_000
 """Codes are turned into floats this much at a time, which stays in a core's cache."""
 MAX_TILES = 12
-GROUP = 8
 CHUNK = 4096
 
 
-class Codes(tf.Module):
-    """Vectors as 8-bit steps from their mean, which leaves the order of their scores as it is."""
+class Shelf(tf.Module):
+    """Vectors stored group by group, as 8-bit steps from their mean.
 
-    def __init__(self, values: np.ndarray, order: np.ndarray) -> None:
+    Group g holds `order[splits[g]:splits[g + 1]]`. Leaving out the mean shifts all scores alike.
+    """
+
+    def __init__(
+        self, values: np.ndarray, order: np.ndarray, splits: np.ndarray, bonus: np.ndarray
+    ) -> None:
         super().__init__()
+        sizes = np.diff(splits)
+        blocks = np.append(0, np.cumsum(-(-sizes // BLOCK))).astype(np.int32)
+        members = np.full(blocks[-1] * BLOCK, NOBODY, np.int32)
+        members[np.arange(len(order)) + np.repeat(blocks[:-1] * BLOCK - splits[:-1], sizes)] = order
+
         mean = values.mean(0, dtype=np.float64).astype(np.float32)
         steps = np.maximum(np.maximum(values.max(0) - mean, mean - values.min(0)) / 127, 1e-12)
-        codes = np.empty(values.shape, np.int8)
-        for start in range(0, len(order), CHUNK):
+        codes = np.empty((len(members), len(mean)), np.int8)
+        for start in range(0, len(members), CHUNK):
             rows = slice(start, start + CHUNK)
-            codes[rows] = np.rint((values[order[rows]] - mean) / steps)
-        self.codes = tf.Variable(codes, trainable=False)
-        self.steps = tf.Variable(steps[None], trainable=False)
+            codes[rows] = np.rint((values[members[rows]] - mean) / steps)
+        bonus = np.where(members == NOBODY, -np.inf, bonus[members]).astype(np.float32)
 
-    def scores(self, query: tf.Tensor, rows: tf.Tensor, usual: Number | float) -> tf.Tensor:
-        """A graph's shape is fixed, so its tiles are cut for the `usual` number of `rows`."""
-        tiles = [rows]
-        if not tf.is_tensor(usual) and (size := usual * self.codes.shape[1] * 4) > TILE_BYTES:
-            count = min(MAX_TILES, 1 + int(size / TILE_BYTES))
-            starts = [int(usual * tile / count) for tile in range(count)]
-            tiles = [
-                rows[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)
-            ]
-        scaled = query * self.steps
-        floats = (tf.cast(take(self.codes, tile), tf.float32) for tile in tiles)
-        return tf.reshape(
-            tf.concat([tf.matmul(scaled, f, transpose_b=True) for f in floats], 1), [-1]
+        self.steps = steps[None]
+        self.usual_blocks = float(np.average(np.diff(blocks), weights=sizes))
+        self.splits = tf.Variable(blocks, trainable=False)
+        self.members, self.codes, self.bonus = (
+            tf.Variable(array.reshape(blocks[-1], -1), trainable=False)
+            for array in (members, codes, bonus)
         )
 
+    def read(
+        self, query: tf.Tensor, groups: tf.Tensor, count: Number
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The members of about `count` groups, and their rough scores. Padding scores −∞."""
+        splits = tf.convert_to_tensor(self.splits)
+        starts, ends = tf.gather(splits, groups), tf.gather(splits, groups + 1)
+        blocks = tf.raw_ops.RaggedRange(starts=starts, limits=ends, deltas=1).rt_dense_values
+        scaled, scores = query * self.steps, []
+        for tile in self._tiles(blocks, count):
+            codes = tf.reshape(take(self.codes, tile), [-1, self.steps.size])
+            scores.append(tf.matmul(scaled, tf.cast(codes, tf.float32), transpose_b=True))
+        members, bonus = (tf.reshape(take(t, blocks), [-1]) for t in (self.members, self.bonus))
+        return members, tf.reshape(tf.concat(scores, 1), [-1]) + bonus
 
-class Members(tf.Module):
-    """Which members of the level below each group holds."""
-
-    def __init__(self, splits: np.ndarray) -> None:
-        super().__init__()
-        self.usual = float(np.average(np.diff(splits), weights=np.diff(splits)))
-        self.starts = tf.Variable(splits[:-1], trainable=False)
-        self.ends = tf.Variable(splits[1:], trainable=False)
-
-    def of(self, groups: tf.Tensor) -> tf.Tensor:
-        starts, ends = take(self.starts, groups), take(self.ends, groups)
-        return tf.raw_ops.RaggedRange(starts=starts, limits=ends, deltas=1).rt_dense_values
-
-    def usually(self, groups: Number) -> Number | float:
-        return groups if tf.is_tensor(groups) else groups * self.usual
+    def _tiles(self, blocks: tf.Tensor, groups: Number) -> list[tf.Tensor]:
+        """A graph's shape is fixed, so tiles are cut for the usual size of so many groups."""
+        usual = 0 if tf.is_tensor(groups) else groups * self.usual_blocks
+        count = min(MAX_TILES, 1 + int(usual * self.codes.shape[1] * 4 / TILE_BYTES))
+        if count == 1:
+            return [blocks]
+        starts = [int(usual * tile / count) for tile in range(count)]
+        return [blocks[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
 
 
 class LeafIndex(Index):
@@ -72,32 +83,25 @@ class LeafIndex(Index):
         super().__init__()
         leaves, cells = partition.leaves, partition.cells
         self.leaves = len(leaves.centres)
-        self.leaf_centres = tf.Variable(leaves.centres, trainable=False)
-        self.leaf_bonus = tf.Variable(leaves.bonus, trainable=False)
-        self.leaf_members = Members(leaves.splits)
-        self.cell_codes = Codes(cells.centres, np.arange(len(cells.centres)))
-        self.cell_bonus = tf.Variable(cells.bonus, trainable=False)
-        self.cell_members = Members(cells.splits)
-        self.item_codes = Codes(values, partition.items)
-        self.items = tf.Variable(partition.items, trainable=False)
+        self.centres, self.bonus = tf.Variable(leaves.centres, trainable=False), leaves.bonus
+        self.cells = Shelf(cells.centres, np.arange(len(cells.bonus)), leaves.splits, cells.bonus)
+        self.items = Shelf(values, partition.items, cells.splits, np.zeros(len(values), np.float32))
         self.vectors = vectors
 
     def search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
-        return map_rows(lambda query: self._search_one(query, count, depth, kept), [queries])
+        row = partial(self._search_one, count=count, depth=depth, kept=kept)
+        return map_rows(row, [queries], IN_ORDER)
 
     def _search_one(self, query: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
-        scores = dot(query, self.leaf_centres) + self.leaf_bonus
-        cells = self.leaf_members.of(tf.math.top_k(scores, depth, sorted=False).indices)
+        leaves = tf.math.top_k(dot(query, self.centres) + self.bonus, depth, sorted=False).indices
+        cells, scores = self.cells.read(query, leaves, depth)
+        cells = _above(cells, scores, scores, kept)
 
-        scores = self.cell_codes.scores(query, cells, self.leaf_members.usually(depth))
-        scores += take(self.cell_bonus, cells)
-        rows = self.cell_members.of(_above(cells, scores, scores, kept))
-
-        # The nth best of some groups' maxima lets n items through or a few more, and is far
-        # cheaper to find than the nth best of all.
-        scores = self.item_codes.scores(query, rows, self.cell_members.usually(kept))
-        groups = tf.reshape(scores[: tf.size(scores) // GROUP * GROUP], [GROUP, -1])
-        items = take(self.items, _above(rows, scores, tf.reduce_max(groups, 0), count + kept // 32))
+        # The nth best of some sets' maxima lets n items through or a few more, and is far cheaper
+        # to find than the nth best of all. A set's items lie far apart, so few hide each other.
+        items, scores = self.items.read(query, cells, kept)
+        maxima = tf.reduce_max(tf.reshape(scores, [BLOCK, -1]), 0)
+        items = _above(items, scores, maxima, count + kept // 32)
         return padded(best(items, dot(query, self.vectors.of(items)), count), count)
 
 
@@ -105,4 +109,4 @@ def _above(members: tf.Tensor, scores: tf.Tensor, marks: tf.Tensor, n: Number) -
     """The members that score no lower than the nth best of `marks`. All, if there is no nth."""
     place = tf.minimum(n - 1, tf.size(marks))
     bar = tf.raw_ops.NthElement(input=tf.concat([marks, [-np.inf]], 0), n=place, reverse=True)
-    return tf.gather_nd(members, tf.where(scores >= bar))
+    return tf.gather_nd(members, tf.where(scores >= tf.maximum(bar, NO_SCORE)))

@@ -11,7 +11,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from configs.serving import MAX_K, MAX_WIDTH
 from trainer.export.exact import take
 from trainer.export.retriever import Retriever, stranger
-from trainer.export.rows import NOBODY, Found, map_rows, padded
+from trainer.export.rows import IN_ORDER, NOBODY, Found, map_rows, padded
 from trainer.export.tuning import Rung
 from trainer.frozen import FrozenTowers
 from transforms.graph import FeatureTransform
@@ -59,7 +59,8 @@ class Model(tf.Module):
         self.similar = similar and [tf.Variable(part, trainable=False) for part in similar]
         self.behaviour = behaviour
 
-        self.embed = _shared(self._embed, self.input_specs()["embed_query"])
+        self.embed = _shared(self._embed, self.input_specs()["embed_query"], _noinline=True)
+        self.rows = _shared(self._rows_of, {"ids": LIST}, _noinline=True)
 
     def input_specs(self) -> dict[str, Specs]:
         """By signature."""
@@ -111,13 +112,19 @@ class Model(tf.Module):
         return self.towers.query(user, history, request.get("seed_item"), context)
 
     def _query(self, request: Tensors) -> tf.Tensor:
-        return self.embed(*(request[name] for name in self.input_specs()["embed_query"]))
+        # A tower is a hundred tiny ops. Only the context's transform has branches.
+        with tf.experimental.function_executor_type("" if self.context else IN_ORDER):
+            return self.embed(*(request[name] for name in self.input_specs()["embed_query"]))
 
     def _seen(self, request: Tensors) -> tf.Tensor:
         return request["history"] if self.behaviour.exclude_seen else request["history"][:, :0]
 
     def _rows(self, ids: tf.Tensor) -> tf.Tensor:
-        return take(self.listing.rows, self.towers.identify(ids) + 1)
+        with tf.experimental.function_executor_type(IN_ORDER):
+            return self.rows(ids)
+
+    def _rows_of(self, request: Tensors) -> tf.Tensor:
+        return take(self.listing.rows, self.towers.identify(request["ids"]) + 1)
 
     def _listed_first(self, *row: tf.Tensor) -> Found:
         """A short list is filled from the item tower, with scores that stay below the list's."""
@@ -161,13 +168,16 @@ def save(model: Model, folder: Path) -> None:
     (folder / "fingerprint.pb").unlink(missing_ok=True)
 
 
-def _shared(function: Callable[[Tensors], object], specs: Specs) -> Callable[..., tf.Tensor]:
+def _shared(
+    function: Callable[[Tensors], object], specs: Specs, **attributes: bool
+) -> Callable[..., tf.Tensor]:
     """Traced once. It takes the inputs in the order of `specs`."""
     numbered = [tf.TensorSpec(s.shape, s.dtype, f"input_{n}") for n, s in enumerate(specs.values())]
     return tf.function(
         lambda *values: function(dict(zip(specs, values, strict=True))),
         input_signature=numbered,
         autograph=False,
+        experimental_attributes=attributes,
     )
 
 

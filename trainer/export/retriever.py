@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from configs.serving import MAX_K
 from trainer.export.exact import ExactIndex, Index, Number, Vectors
-from trainer.export.rows import Found, best, called, dot, map_rows, padded
+from trainer.export.rows import IN_ORDER, NOBODY, Found, best, called, dot, map_rows, padded
 from trainer.export.tags import Tags
 from trainer.export.tuning import Rung, exact_top
 
@@ -49,15 +49,16 @@ class Retriever(tf.Module):
         excluded: tf.Tensor,
         required: tf.Tensor | None = None,
     ) -> Found:
-        """[B, max k], for `queries` [B, D], `excluded` items [B, ?] and `required` tags [B, ?].
-
-        `k` is a number, or a tensor [B] that comes with `required`.
-        """
+        """[B, max k], for `queries` [B, D], `excluded` items [B, ?] and `required` tags [B, ?]."""
+        width = k if isinstance(k, int) else tf.reduce_max(k)
+        k = tf.broadcast_to(k, tf.shape(queries)[:1])
+        filters = [] if required is None else [required]
         first = self._search(queries, *ladder[0])
-        if required is None:
-            return map_rows(partial(self._row, ladder, k, k, None), [queries, excluded, *first])
-        row = partial(self._row, ladder, tf.reduce_max(k))
-        return map_rows(row, [k, required, queries, excluded, *first])
+        found = map_rows(partial(self._first_k, width), [*first, k, excluded, *filters], IN_ORDER)
+        is_full = tf.reduce_sum(tf.cast(found.items != NOBODY, tf.int32), 1) == k
+        rows = [*found, is_full, queries, k, excluded, *filters]
+        filled = partial(self._filled, ladder, width)
+        return tf.cond(tf.reduce_all(is_full), lambda: found, lambda: map_rows(filled, rows))
 
     def qualifying(self, found: Found, excluded: tf.Tensor, tags: tf.Tensor | None = None) -> Found:
         """One row, in the same order, without what may not be returned."""
@@ -77,29 +78,19 @@ class Retriever(tf.Module):
         pairs = zip(self.popular, found, strict=True)
         return Found(*(tf.where(is_stranger, popular[:count], own) for popular, own in pairs))
 
-    def _row(
-        self,
-        ladder: Sequence[Rung],
-        width: Number,
-        k: Number,
-        required: tf.Tensor | None,
-        query: tf.Tensor,
-        excluded: tf.Tensor,
-        *first: tf.Tensor,
-    ) -> Found:
-        tags = None if required is None else self.tags.identify(required)
-        found = self.qualifying(Found(*first), excluded, tags)
-        names = tf.constant([], tf.string) if required is None else required
+    def _first_k(self, width: Number, *row: tf.Tensor) -> Found:
+        items, scores, k, excluded, *required = row
+        found = self.qualifying(Found(items, scores), excluded, *map(self.tags.identify, required))
+        return padded(Found(found.items[:k], found.scores[:k]), width)
+
+    def _filled(self, ladder: Sequence[Rung], width: Number, *row: tf.Tensor) -> Found:
+        items, scores, is_full, query, k, excluded, *required = row
+        names = required[0] if required else tf.constant([], tf.string)
         rungs = tf.reshape(tf.constant(ladder[1:], tf.int32), [-1, 3])
-        return padded(
-            tf.cond(
-                tf.size(found.items) >= k,
-                lambda: Found(found.items[:k], found.scores[:k]),
-                lambda: self._shared_further(
-                    query, tf.convert_to_tensor(k), excluded, names, rungs
-                ),
-            ),
-            width,
+        return tf.cond(
+            is_full,
+            lambda: Found(items, scores),
+            lambda: padded(self._shared_further(query, k, excluded, names, rungs), width),
         )
 
     def _further(

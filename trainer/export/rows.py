@@ -7,6 +7,8 @@ import tensorflow as tf
 
 NOBODY = -1
 NO_SCORE = -1e9  # Finite, since TF Serving would write an infinity as invalid JSON.
+IN_ORDER = "SINGLE_THREADED_EXECUTOR"
+"""Runs a function's ops without scheduling them. It would block on a branch or a loop."""
 
 
 class Found(NamedTuple):
@@ -45,7 +47,9 @@ def called(function: Callable[..., Found], specs: Sequence[tf.TensorSpec]) -> Ca
     )
 
 
-def map_rows(function: Callable[..., Found], batch: Sequence[tf.Tensor]) -> Found:
+def map_rows(
+    function: Callable[..., Found], batch: Sequence[tf.Tensor], executor: str = ""
+) -> Found:
     """Rows run side by side, each on one thread.
 
     One row's ops take microseconds, and TensorFlow would otherwise split each across threads that
@@ -54,7 +58,12 @@ def map_rows(function: Callable[..., Found], batch: Sequence[tf.Tensor]) -> Foun
     """
     specs = [tf.TensorSpec(tensor.shape[1:], tensor.dtype) for tensor in batch]
     row = called(lambda *values: function(*values), specs)
-    body = tf.function(lambda *values: row(*values), autograph=False).get_concrete_function(*specs)
+
+    def call(*values: tf.Tensor) -> Found:
+        with tf.experimental.function_executor_type(executor):
+            return row(*values)
+
+    body = tf.function(call, autograph=False).get_concrete_function(*specs)
     items, scores = tf.raw_ops.MapDefun(
         arguments=list(batch),
         captured_inputs=body.captured_inputs,

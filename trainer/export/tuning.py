@@ -38,7 +38,7 @@ def build_index(
     if kind == "scann":
         return LeafIndex(vectors, values, partition(values, queries, seed))
     if kind == "scann-op" and len(values) >= MIN_ITEMS:
-        return ScannOpIndex(values)
+        return ScannOpIndex(values, seed)
     return ExactIndex(vectors)
 
 

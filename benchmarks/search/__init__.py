@@ -1,0 +1,1 @@
+"""The index alone, beside TFRS's BruteForce and ScaNN layers."""
