@@ -6,7 +6,7 @@ from configs.section import Section
 
 
 class Data(Section):
-    history: int = Field(100, ge=1, le=1000)
+    history: int = Field(32, ge=1, le=1000)
     """How many of a user's latest events each example holds."""
     retention_days: int | None = Field(None, ge=1)
     """Keep this many days, counted back from the log's newest, and delete what is older."""

@@ -13,7 +13,7 @@ class Model(Section):
     dimensions: int | None = Field(None, ge=2, le=1024)
     """The width of the towers' outputs: 128, or 64 for `paper` and above 200,000 items."""
     temperature: float | None = Field(None, ge=0.005, le=100)
-    """Divides the towers' cosine in the loss: 0.12, or 0.07 for `paper`."""
+    """Divides the towers' cosine in the loss: 0.14, or 0.07 for `paper`."""
     min_count: int = Field(2, ge=1)
     """How many training examples earn an id its own embedding row. Rarer ids share hashed rows."""
     hash_buckets: int = Field(1024, ge=1, le=1 << 24)

@@ -11,8 +11,8 @@ from trainer.variables import given, learned
 from transforms.columns import Bags, Entities
 
 START_SCALE = 0.05
-FEATURE_GAIN = 2.0  # Features are shared by many ids, so they can be trusted to move faster.
-HALF_TRUST = 5  # An id with this many examples counts half; features make up the rest.
+FEATURE_GAIN = 1.3  # Features are shared by many ids, so they can be trusted to move faster.
+HALF_TRUST = 8  # An id with this many examples counts half; features make up the rest.
 
 
 def id_hashes(ids: tf.Tensor | pa.Array) -> tf.Tensor:

@@ -8,7 +8,7 @@ import tensorflow as tf
 from trainer.batch import row_ids
 from trainer.noise import Noise
 
-DROPOUT = 0.2
+DROPOUT = 0.1
 # An event's weight in a pool starts as (1 + events since) ** −rate, and is then learned.
 DECAY_RATES = (2.0, 1.0, 0.3)
 PAST_EVENTS = 2000  # How far back a query's distinct items are taken from.

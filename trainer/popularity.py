@@ -16,6 +16,7 @@ PRIOR_COUNT = 0.3  # what every item starts with
 NEIGHBOUR_WEIGHT = 0.4  # of a period's counts in the next period, and in the one before
 OVERALL_SHARE = 0.15  # of all-time popularity in each period's
 EVIDENCE = 5  # Recent counts well above this overrule the longer view.
+PERSISTENCE = 0.75  # The power of a correction that is kept: part of any surge will pass.
 LEAST_OPEN = 0.15  # However many users have an item, this share counts as still open to it.
 NEWEST_SHARE = 0.04  # of the events, in which the rate of debuts is measured
 NEW_ITEM_CAP = 0.5  # of the mean share, for an item without events
@@ -123,7 +124,7 @@ class Popularity:
         """
         share = self._overall()
         for counts in self._decayed:
-            share = share * (counts + EVIDENCE) / (counts.sum() * share + EVIDENCE)
+            share *= ((counts + EVIDENCE) / (counts.sum() * share + EVIDENCE)) ** PERSISTENCE
             share /= share.sum()
         # Items with no events yet divide the share that debuts have lately had (Good-Turing).
         new = self._active & (self.item_counts == 0)
@@ -137,10 +138,10 @@ class Popularity:
         return counts / counts.sum()
 
     def _half_lives(self, until: int) -> list[float]:
-        """In events, each a quarter of the last: three, and more while they span two days."""
+        """In events, each a quarter of the last: three, and more while they span four days."""
         if not self._timed:
             return []
         lives = [share * self._events for share in (0.24, 0.06, 0.015)]
-        while lives[-1] > 4000 and until - self._timeline.before(until, lives[-1] / 4) > 2 * DAY:
+        while lives[-1] > 4000 and until - self._timeline.before(until, lives[-1] / 4) > 4 * DAY:
             lives.append(lives[-1] / 4)
         return lives

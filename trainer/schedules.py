@@ -16,7 +16,7 @@ from trainer.timeline import Timeline
 from transforms.dataset import Dataset
 
 VALIDATION_QUERIES = 8000
-TREND_WEIGHTS = (0.8, 1.0, 1.25, 1.5, 1.8)
+TREND_WEIGHTS = (1.0, 1.2, 1.45)
 ENOUGH_QUERIES = 500  # to choose among them
 REPLAY_SHARE, REPLAY_EVENTS = 0.25, 300_000  # The recent past, from which examples are repeated.
 TRIAL_SHARE = 0.25  # of the newest day, held back from an update until the gate's trial is done

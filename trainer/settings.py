@@ -21,10 +21,10 @@ class Settings(BaseModel):
 
     paper: bool = False
     dimensions: int = 128
-    temperature: float = 0.12
+    temperature: float = 0.14
     min_count: int = 2
     hash_buckets: int = 1024
-    history: int = 100
+    history: int = 32
     exclude_seen: bool = True
     negatives: Negatives = "in-batch"
     correction: Literal["streaming", "counts", "none"] = "streaming"
@@ -57,7 +57,7 @@ def choose(config: Config, dataset: Dataset) -> Settings:
     return Settings(
         paper=paper,
         dimensions=model.dimensions or (64 if paper or items > 200_000 else 128),
-        temperature=model.temperature or (0.07 if paper else 0.12),
+        temperature=model.temperature or (0.07 if paper else 0.14),
         min_count=model.min_count,
         hash_buckets=model.hash_buckets,
         history=dataset.history,
@@ -84,7 +84,7 @@ def config_fingerprint(config: Config) -> str:
 
 
 def _batch_size(events: int) -> int:
-    limits = {128: 10_000, 256: 40_000, 512: 600_000, 1024: 3_000_000, 2048: 30_000_000}
+    limits = {128: 10_000, 256: 40_000, 512: 150_000, 1024: 300_000, 2048: 1_000_000}
     return next((size for size, limit in limits.items() if events < limit), 4096)
 
 
