@@ -39,7 +39,7 @@ items:
 index: {kind: scann}
 output: run
 """
-HOUSEHOLDS, ITEMS_SHOWN = 3, 5
+HOUSEHOLDS, ITEMS_SHOWN = 3, 4
 
 
 def demo(folder: str | os.PathLike[str] = "runs/demo", overrides: Iterable[str] = ()) -> Config:
@@ -82,7 +82,9 @@ def purchases() -> pa.Table:
 def products() -> pa.Table:
     table = _shipped("products")
     kind = pc.coalesce(table["product_type"], table["department"])
-    name = pc.binary_join_element_wise(kind, table["package_size"], ", ", null_handling="skip")
+    maker = pc.binary_join_element_wise("maker", table["manufacturer_id"].cast(pa.string()), " ")
+    parts = kind, table["package_size"], maker
+    name = pc.binary_join_element_wise(*parts, ", ", null_handling="skip")
     return table.append_column("name", pc.utf8_capitalize(name))
 
 

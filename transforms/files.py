@@ -1,6 +1,7 @@
 """Files on any of Beam's file systems. Nothing written here is visible until it is whole."""
 
 import glob
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from apache_beam.io.filesystems import FileSystems
 
 join = FileSystems.join
 exists = FileSystems.exists
+_PARTIAL = re.compile(r"/\.[^/]+\.[0-9a-f]{32}\.partial$")
 
 
 def reading(path: str) -> BinaryIO:
@@ -51,3 +53,8 @@ def listing(folder: str) -> dict[str, int]:
 def remove(*paths: str) -> None:
     """Deletes the files or folders that exist."""
     FileSystems.delete([glob.escape(path) for path in paths if exists(path)])  # It takes globs.
+
+
+def remove_partials(folder: str) -> None:
+    """Deletes the files below `folder` that `writing` never finished."""
+    remove(*filter(_PARTIAL.search, listing(folder)))

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from configs.errors import OutputBusy
-from transforms import files, lease
+from transforms import files, lease, versions
 
 NAME = ".towerline.lock"
 
@@ -21,12 +21,22 @@ def locked(output: str) -> Iterator[None]:
         yield
         return
     path = files.join(output, NAME)
+    was_abandoned = files.exists(path)  # Or it is held, and the next line says so.
     with lease.held(path, output) if "://" in output else _kernel_lock(path, output):
+        if was_abandoned:
+            _clear_up(output)
         token = _held.set(_held.get() | {output})
         try:
             yield
         finally:
             _held.reset(token)
+
+
+def _clear_up(output: str) -> None:
+    """Deletes what a dead holder was writing. It may name a user who is erased later."""
+    files.remove_partials(output)
+    with versions.staging(output):  # Which starts and ends by clearing unfinished versions.
+        pass
 
 
 @contextmanager

@@ -11,8 +11,11 @@ from transforms.lock import locked
 
 HOLDER = """
 import sys
+from transforms import files, versions
 from transforms.lock import locked
-with locked(sys.argv[1]):
+out = sys.argv[1]
+with locked(out), files.writing(f"{out}/report/page"), versions.staging(out) as staged:
+    (staged / "model").touch()
     print("held", flush=True)
     input()
 """
@@ -36,7 +39,10 @@ def test_a_live_holder_blocks_and_a_killed_one_does_not(tmp_path):
         with pytest.raises(OutputBusy, match=str(tmp_path)):
             take(locked(str(tmp_path)))
         holder.kill()
+    theirs = tmp_path / ".download.partial"
+    theirs.touch()
     assert take(locked(str(tmp_path)))
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [theirs]
 
 
 def test_nested_calls_keep_the_lock_and_leave_no_trace(tmp_path):
