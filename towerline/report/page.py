@@ -40,6 +40,7 @@ def render(config: Config, results: Results) -> str:
     )
     jinja.filters |= {
         "whole": "{:,.0f}".format,
+        "of": lambda count, one, many=None: f"{count:,} {one if count == 1 else many or one + 's'}",
         "percent": lambda share: "<0.1%" if 0 < share < 0.001 else f"{share:.1%}",
         "figure": lambda value: f"{value:.3f}" if value <= 1 else f"{value:,.0f}",
         "moment": lambda time: _moment(time, config.log.timezone),
@@ -50,7 +51,7 @@ def render(config: Config, results: Results) -> str:
     return jinja.get_template("page.html").render(
         **dict(results),
         name=posixpath.basename(config.output),
-        askers="users" if config.log.user else "seed items",
+        asker="user" if config.log.user else "seed item",
         figures=figures(results),
         similar_examples=_similar_examples(config) if results.similar else [],
     )

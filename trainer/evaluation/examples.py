@@ -1,5 +1,7 @@
 """A few queries and their recommendations, for a person to read."""
 
+from collections import Counter
+
 import numpy as np
 
 from trainer.evaluation.queries import Queries
@@ -29,5 +31,7 @@ def examples(
 
 
 def names(catalogue: Catalogue, items: np.ndarray) -> list[str]:
-    """Titles, or ids where there are none. Padding is left out."""
-    return [catalogue.titles[i].as_py() or catalogue.ids[i].as_py() for i in items[items >= 0]]
+    """Titles, or ids where there are none. A shared title gets its id too. Padding is left out."""
+    pairs = [(catalogue.titles[i].as_py(), catalogue.ids[i].as_py()) for i in items[items >= 0]]
+    uses = Counter(title for title, _ in set(pairs) if title)
+    return [f"{title} ({id})" if uses[title] > 1 else title or id for title, id in pairs]

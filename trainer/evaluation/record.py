@@ -17,6 +17,10 @@ class Slice(BaseModel):
     queries: int
     recall: dict[str, Estimate]
 
+    @property
+    def best(self) -> float:
+        return max(estimate.value for estimate in self.recall.values())
+
 
 class Reach(BaseModel):
     """How widely a method's lists, at the smallest k, spread over the catalogue."""
