@@ -117,9 +117,9 @@ class FrozenTowers(tf.Module):
         pairs = tf.unique(cells[:, 0] * (1 << 32) + tf.cast(items, tf.int64)).y
         past_items, past_row = tf.unstack(tf.bitcast(pairs, tf.int32), axis=1)  # Low half first.
         sizes = tf.math.unsorted_segment_sum(tf.ones_like(past_row, tf.float32), past_row, rows)
-        recent = (tf.gather(part, latest) for part in (items, row, age))
         has_known_item = tf.math.unsorted_segment_sum(tf.cast(found, tf.int32), row, rows) > 0
-        return Histories(*recent, past_items, past_row, sizes), has_known_item
+        items, row, age = (tf.gather(part, latest) for part in (items, row, age))
+        return Histories(items, row, age, past_items, past_row, sizes), has_known_item
 
 
 def load_model(config: Config) -> tuple[TwoTower, pa.Array, pa.Array]:

@@ -42,7 +42,8 @@ class Histories(NamedTuple):
         share = tf.cast(turns.values, tf.float32) + 0.999 * noise.uniform(tf.shape(past_row))
         offset = tf.cast(share * tf.gather(sizes / tf.maximum(taken, 1), past_row), tf.int32)
         sample = tf.gather(past.values, tf.gather(past.row_starts(), past_row) + offset)
-        return cls(*(tf.gather(part, kept) for part in (items, row, age)), sample, past_row, sizes)
+        items, row, age = (tf.gather(part, kept) for part in (items, row, age))
+        return cls(items, row, age, sample, past_row, sizes)
 
 
 class MeanPool(tf.Module):

@@ -57,7 +57,8 @@ class Learner:
         self.popularity = Popularity(
             self.dataset, self.active, model.users.size, until, exclude_seen, self.pasts
         )
-        model.items.admit(self.popularity.item_counts, inherit=self.optimiser.steps > 0)
+        trained_on = self.popularity.item_counts + self.popularity.seed_counts
+        model.items.admit(trained_on, inherit=self.optimiser.steps > 0)
         model.users.admit(self.popularity.user_counts, inherit=self.optimiser.steps > 0)
         model.counted.assign(self._inclusion(self.popularity.item_counts))
         if model.by_period is not None:
@@ -147,8 +148,10 @@ def _asked(queries: Queries, history: int) -> Asked:
     rows = np.arange(len(queries) + 1) << 32
     pairs = np.sort(np.repeat(rows[:-1], np.diff(far_splits)) | far_items)
     pairs = pairs[run_starts(pairs)]
-    past = Lists(np.int32(np.searchsorted(pairs, rows)), pairs.astype(np.int32))
+    past = Lists(np.searchsorted(pairs, rows).astype(np.int32), pairs.astype(np.int32))
     context = [Lists.empty(len(queries)), Lists.empty(len(queries), np.float32)]
     if bags := queries.context:
         context = [Lists(bags.splits, bags.values), Lists(bags.splits, bags.weights)]
-    return Asked(queries.user, queries.seed_item, Lists(np.int32(splits), items), past, *context)
+    return Asked(
+        queries.user, queries.seed_item, Lists(splits.astype(np.int32), items), past, *context
+    )

@@ -1,5 +1,7 @@
 """The two-tower model and its losses."""
 
+from collections.abc import Callable
+
 import numpy as np
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
@@ -48,7 +50,11 @@ class TwoTower(tfrs.Model):
         # Two buckets an item, rounded up so that the arrays outlast a growing catalogue.
         buckets = 1 << (2 * max(size, 1 << 14)).bit_length()
         self.estimator = StreamingFrequency(buckets, settings.hashes, settings.alpha)
-        frequency = {"streaming": self.estimator, "counts": self._counted, "none": None}
+        frequency: dict[str, Callable | None] = {
+            "streaming": self.estimator,
+            "counts": self._counted,
+            "none": None,
+        }
         self.task = Retrieval(settings.temperature, frequency[settings.correction], size)
 
     def compute_loss(self, inputs: tuple[Batch, tf.Tensor], training: bool = False) -> tf.Tensor:

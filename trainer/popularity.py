@@ -75,11 +75,14 @@ class Popularity:
         half_lives = self._half_lives(until)
         self._decayed = np.zeros((len(half_lives), items))
         self._settled = np.zeros(items, bool)
+        self.seed_counts = np.zeros(items, np.int64)
         targets = np.zeros(self._periods, np.int64)
         for events in dataset.interaction_batches(until=until):
             rows = np.flatnonzero(is_target(events.label, events.repeat, exclude_seen))
             item, weight = events.item[rows], self.rewards.weights(events.reward[rows])
             np.add.at(self.item_counts, item, 1)
+            seeds = events.seed_item[rows]
+            np.add.at(self.seed_counts, seeds[seeds >= 0], 1)
             np.add.at(self.user_counts, events.user[rows], 1)
             period = self.period(events.time[rows]).astype(np.int64)
             targets += np.bincount(period, minlength=self._periods)

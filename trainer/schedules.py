@@ -16,7 +16,7 @@ from trainer.timeline import Timeline
 from transforms.dataset import Dataset
 
 VALIDATION_QUERIES = 8000
-TREND_WEIGHTS = (1.0, 1.2, 1.45)
+TREND_WEIGHTS = (1.1, 1.35)  # Few and close, as one hold-out is a noisy judge.
 ENOUGH_QUERIES = 500  # to choose among them
 REPLAY_SHARE, REPLAY_EVENTS = 0.25, 300_000  # The recent past, from which examples are repeated.
 TRIAL_SHARE = 0.25  # of the newest day, held back from an update until the gate's trial is done
@@ -62,9 +62,8 @@ def update(learner: Learner, record: TrainingRecord, limit: int) -> Outcome:
             CatchingUp(learner, since, 1, "update").mixed_with_the_past(buffer)
     snapshot, trial = learner.snapshot(since, end, limit, learner.frequencies())
     if not len(snapshot.queries):  # Nothing new can be scored, so the last measurement stands.
-        snapshot, trial = (
-            old.without(dataset.erased_users) for old in (record.snapshot(), record.trial())
-        )
+        snapshot = record.snapshot().without(dataset.erased_users)
+        trial = record.trial().without(dataset.erased_users)
     daily = list(record.daily)
     catching_up = CatchingUp(learner, since, record.best_epoch, "update")
     stages = _stages(dataset, since, learner.settings.batch_size)

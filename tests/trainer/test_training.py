@@ -192,3 +192,13 @@ def test_one_huge_reward_does_not_swamp_the_rest():
     assert Rewards.of(rewards).weights(rewards)[[0, 1, -1]] == pytest.approx(
         [0.5, 1.5, 1.5], rel=0.01
     )
+
+
+def test_a_seed_item_that_is_never_a_target_is_learned(tmp_path):
+    rows = [f"page{n % 4},link{n % 4},{1_700_000_000 + n}" for n in range(4000)]
+    (tmp_path / "log.csv").write_text("\n".join(["seed,item,time", *rows]))
+    log = "{path: log.csv, seed_item: seed, item: item, time: time}"
+    (tmp_path / "config.yaml").write_text(f"{{log: {log}, output: run}}")
+    preprocess(config_of(tmp_path))
+    train(config_of(tmp_path))
+    assert recall(record_of(tmp_path).trial().ranks, 1) == 1
