@@ -49,13 +49,13 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet --disable-pip-version-check '$(UV)'
 
 .venv/installed: requirements.lock setup.py | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements.lock -e .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements.lock -e .
 	@touch $@
 
 # ScaNN's op is built for TensorFlow 2.20, against which tf.Transform's pin has to be overridden.
 .venv-scann-op/installed: requirements.lock setup.py | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-scann-op
 	printf '%s~=2.20.0\n' tensorflow tf-keras tensorboard > .venv-scann-op/overrides.txt
-	$(BIN)/uv pip install --quiet --python $(OP_BIN)/python -r requirements.lock -e . \
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(OP_BIN)/python -r requirements.lock -e . \
 		--override .venv-scann-op/overrides.txt
 	@touch $@

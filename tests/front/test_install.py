@@ -22,7 +22,7 @@ def test_the_main_job_runs_from_a_plain_install(source, tmp_path):
     if source == "wheel":
         run(pip, "wheel", "--no-deps", target)
         (target,) = tmp_path.glob("towerline-*.whl")
-    run(pip, "install", "--no-compile", target)
+    run(pip, "install", target)
     run(towerline, "simulate", "shop", "--events", "3000", "--users", "100", "--items", "200")
     run(towerline, "run", "shop/config.yaml", "--set", "train.epochs=1")
     listed = run(towerline, "recommend", "shop/config.yaml", "--user", "u1", "--json")
