@@ -10,7 +10,7 @@ PHASES = {"train": "Epochs", "finish": "Newest days", "update": "Daily updates"}
 
 
 def figures(results: Results) -> dict[str, str]:
-    drawn = {}
+    drawn: dict[str, str] = {}
     if results.training:
         drawn |= _daily(results.training.daily) | _learning(results.training.curve)
     if results.evaluation and results.evaluation.frequencies:
