@@ -29,7 +29,7 @@ class Recommendation:
 
 
 class Recommender:
-    """One version, loaded as TF Serving loads it."""
+    """One version, called through its signatures."""
 
     def __init__(self, version: str | os.PathLike[str], output: str | None = None) -> None:
         """`version` is a folder such as `serving/3`. Users' pasts are read from `output`."""
@@ -41,7 +41,7 @@ class Recommender:
         self._output = output
         self._items = read_table(files.join(folder, versions.ITEMS))
         with versions.on_local_disk(folder) as local:
-            self._model = Served(local)
+            self._model = Served(local, optimised=False)
 
     @classmethod
     def load(cls, config: Source) -> Self:
@@ -116,7 +116,8 @@ class Recommender:
         if seed_item and "seed_item" not in self._model.signatures["embed_query"].inputs:
             raise UserError("This model takes no seed item, as `log.seed_item` was not set.")
         past = self.history(user) if history is None else _ids("history", history)
-        request = {"user_id": [str(user)], "history": [past], "seed_item": [str(seed_item or "")]}
+        request: dict[str, list] = {"user_id": [str(user)], "history": [past]}
+        request["seed_item"] = [str(seed_item or "")]
         return request | self._features("embed_query", context or {})
 
     def _features(self, signature: str, values: Mapping[str, Value]) -> dict[str, list]:

@@ -17,11 +17,16 @@ Request = Mapping[str, Any]
 
 
 class Served:
-    def __init__(self, folder: str) -> None:
-        """`folder` is one version, on the local disk."""
+    def __init__(self, folder: str, optimised: bool = True) -> None:
+        """`folder` is one version, on the local disk.
+
+        TF Serving optimises the graph first, which doubles the time of a signature's first call.
+        """
         if has_scann_op():
             import scann  # noqa: F401  Registers its op.
-        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        options = tf.compat.v1.ConfigProto()
+        options.graph_options.rewrite_options.disable_meta_optimizer = not optimised
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=options)
         try:
             # What `tf.compat.v1.saved_model.load` calls, without its deprecation notice.
             model = SavedModelLoader(folder).load(self._session, ["serve"])

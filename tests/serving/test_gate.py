@@ -75,7 +75,9 @@ def compare(finished_run, model):
         return {"item_ids": answer["item_ids"][:, :0]} if folder == "broken" else answer
 
     def compare(staged="same", bad_trial=False, learned_until=served.learned_until, max_drop=0.25):
-        own = replace(trial, ranks=trial.ranks + 1000 * bad_trial)
+        # The served model has in truth learned these events, so only a perfect trial is its match.
+        good = trial.ranks if learned_until == served.learned_until else np.ones_like(trial.ranks)
+        own = replace(trial, ranks=good + 1000 * bad_trial)
         old = served.model_copy(update={"learned_until": learned_until})
         return quality.compare(run, staged, own, names, finished_run.output, old, max_drop)
 

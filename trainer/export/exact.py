@@ -1,6 +1,7 @@
 """Exact search, and the interface that the approximate indexes share with it."""
 
 from abc import ABC, abstractmethod
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -8,7 +9,7 @@ import tensorflow as tf
 from trainer.export.rows import Found
 
 SCORES_AT_ONCE = 1 << 26
-Number = int | tf.Tensor
+Number: TypeAlias = int | tf.Tensor
 
 
 class Vectors(tf.Module):
@@ -58,7 +59,7 @@ class ExactIndex(Index):
     def search(
         self, queries: tf.Tensor, count: Number, depth: Number = 1, kept: Number = 1
     ) -> Found:
-        step = max(1, SCORES_AT_ONCE // self.vectors.size)
+        step = max(16, SCORES_AT_ONCE // self.vectors.size)  # Each step reads every vector.
 
         def rows(start: Number) -> Found:
             some = queries[start : start + step]

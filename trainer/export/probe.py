@@ -100,8 +100,10 @@ def _answer_until_closed() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must stay out of the replies.
     load = lru_cache(maxsize=1)(Served)
-    while sys.stdin.buffer.peek(1):
-        name, folder, arguments = pickle.load(sys.stdin.buffer)
+    requests = os.fdopen(0, "rb")
+    reply: tuple[str | None, object]
+    while requests.peek(1):
+        name, folder, arguments = pickle.load(requests)
         try:
             reply = None, globals()[name](load(folder), *arguments)
         except Exception as error:

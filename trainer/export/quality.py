@@ -5,10 +5,6 @@ latest state that had not yet learned the newest ones. The served version is run
 that came after it. Where there are none, its own trial stands in.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from configs.errors import PublishRefused
@@ -17,11 +13,9 @@ from trainer.evaluation.ranking import recall
 from trainer.export import probe
 from trainer.export.record import Export, Quality
 from trainer.export.requests import Names
+from trainer.record import Trial
 from transforms import versions
 from transforms.served import as_ids
-
-if TYPE_CHECKING:
-    from trainer.record import Trial
 
 MIN_QUERIES = 30
 MAX_QUERIES = 2000

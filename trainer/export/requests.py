@@ -28,8 +28,8 @@ def sample(dataset: Dataset, seed: int) -> tuple[Queries, Queries]:
         queries = held_out(dataset, None, None, False, SAMPLE, seed)
     if len(queries) < 2:  # Nobody has chosen an item of this catalogue yet.
         nobody, zero = np.full(2, -1), np.zeros(2, np.int64)
-        context = Bags(np.zeros(3, np.int64), zero[:0], np.zeros(0, np.float32), 0)
-        context = context if dataset.context_size else None
+        empty = Bags(np.zeros(3, np.int64), zero[:0], np.zeros(0, np.float32), 0)
+        context = empty if dataset.context_size else None
         queries = Queries(nobody, nobody, zero, nobody, zero, zero, zero[:0], context)
     order = np.random.default_rng(seed).permutation(len(queries))
     stranger = np.arange(len(queries)) % STRANGER_EVERY == 1

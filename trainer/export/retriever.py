@@ -130,4 +130,5 @@ class Retriever(tf.Module):
             )
             return self.qualifying(Found(items, scores), excluded, tags)
 
-        return best(*tf.cond(tf.size(found.items) < k, exact, lambda: found), k)
+        items, scores = tf.cond(tf.size(found.items) < k, exact, lambda: found)
+        return best(items, scores, k)
