@@ -131,7 +131,7 @@ class Popularity:
             share /= share.sum()
         # Items with no events yet divide the share that debuts have lately had (Good-Turing).
         new = self._active & (self.item_counts == 0)
-        debuts = np.count_nonzero(~self._settled & (self.item_counts > 0))
+        debuts = 1 + np.count_nonzero(~self._settled & (self.item_counts > 0))
         rate = debuts / max(NEWEST_SHARE * self.item_counts.sum(), 1) / max(new.sum(), 1)
         share[new] = np.maximum(share[new], min(rate, NEW_ITEM_CAP / len(share)))
         return np.log(share * len(share) / self._open[-1]).astype(np.float32)
