@@ -16,7 +16,6 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
-from trainer.training import train
 
 from benchmarks.similar.baselines import LOG_ONLY, Baseline
 from benchmarks.similar.films import write_films
@@ -30,6 +29,8 @@ from trainer.similar.labels import Labels, match, read_judgements
 from trainer.similar.metrics import METRICS, by_seed, cross_validated, estimates, folds
 from trainer.similar.model import Evidence, Model
 from trainer.similar.sampling import Contest, contests
+from trainer.training import train
+from transforms.cooccurrence.counts import count_pairs
 from transforms.cooccurrence.sessions import session_matrix
 from transforms.dataset import Dataset
 
@@ -86,9 +87,14 @@ def _regressions(sampled: Sequence[Contest]) -> Iterator[np.ndarray]:
         yield regression.fit(inputs, relevant, stands_for).coef_[0] / scaler.scale_
 
 
-def fitted(evidence: Evidence, labels: Labels, preset: str = "default") -> np.ndarray:
+def fitted(
+    evidence: Evidence, labels: Labels, preset: str = "default", seeds: int | None = None
+) -> np.ndarray:
+    """Scores all labelled seeds, but learns from `seeds` of them at most."""
     model = Model.of(evidence, preset)
-    return cross_validated(model, contests(model, labels, SEED), labels, preset, SEED)
+    sampled = contests(model, labels, SEED)
+    known = [sampled[n] for n in np.random.default_rng(SEED).permutation(len(sampled))[:seeds]]
+    return cross_validated(model, known, labels, preset, SEED)
 
 
 def compare(config: Config, baselines: Iterable[str]) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -107,6 +113,9 @@ def compare(config: Config, baselines: Iterable[str]) -> tuple[dict[str, np.ndar
         replace(evidence, features={}, tastes=None), labels
     )
     results["towerline, no towers"] = fitted(replace(evidence, tastes=None), labels)
+    pruned = count_pairs(whole, range(items), neighbours=300)
+    results["towerline, 300 pairs an item"] = fitted(replace(evidence, counts=pruned), labels)
+    results["towerline, 50 labelled seeds"] = fitted(evidence, labels, seeds=50)
     results["towerline"] = fitted(evidence, labels)
     return results, np.array(catalogue.ids.take(labels.seeds).to_pylist(), int)
 

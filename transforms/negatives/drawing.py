@@ -1,9 +1,11 @@
 """A random draw of free cells in the grid of users (rows) by items (columns), within quotas."""
 
+from typing import TypeAlias
+
 import numpy as np
 from scipy.sparse import csr_array
 
-Cells = csr_array
+Cells: TypeAlias = csr_array
 """A set of cells, as a boolean matrix. `a + b` is their union and `a > b` their difference."""
 
 
