@@ -81,7 +81,7 @@ def _default(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
     value = field.get_default(call_default_factory=True)
-    if isinstance(value, BaseModel) or value in (None, {}, ()):
+    if isinstance(value, BaseModel) or value in (None, "", {}, ()):
         return ""
     return f"`{value if isinstance(value, str) else json.dumps(value)}`"
 
