@@ -45,7 +45,7 @@ def test_recommend_prints_what_python_returns(command, config_file):
     listed = json.loads(command("recommend", config_file, "--user", "u3", "-k", 4, "--json").out)
     assert [towerline.Recommendation(**each) for each in listed] == expected
 
-    best, second, *_ = recommender.recommend(history=["i1", "i2"])
+    best, second, *_ = recommender.recommend(history=["i1", "i2", "a,b"])
     shown = command("recommend", config_file, "--history", 'i1, i2,"a,b"', "--exclude", best.item)
     assert re.search(rf"^ +1 +{second.item} +{second.title} ", shown.out, re.MULTILINE)
     assert shown.err == "Not in the catalogue: 'a,b'.\n"
