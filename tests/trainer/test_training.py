@@ -161,7 +161,8 @@ def test_the_papers_preset_takes_days_in_order_once(folder, monkeypatch):
 
 @pytest.mark.parametrize("negatives", ["balanced", "skipped+uniform"])
 def test_the_pointwise_objective_learns(folder, negatives):
-    train(config_of(folder, "train.objective=pointwise", f"train.negatives={negatives}"))
+    pointwise = ["train.objective=pointwise", f"train.negatives={negatives}", "train.epochs=10"]
+    train(config_of(folder, *pointwise))
     assert recall(record_of(folder).trial().ranks, 10) > 4 * 10 / 400
 
 
