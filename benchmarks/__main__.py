@@ -16,6 +16,7 @@ BENCHMARKS = {
     "serving": None,
     "startup": None,
     "daily": None,
+    "growth": None,
     "crashes": None,
     "similar.quality": ".",
     "similar.consistency": None,

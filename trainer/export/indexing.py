@@ -60,7 +60,7 @@ def tune(
 
     seeds = values[np.random.default_rng(seed).integers(len(values), size=SEEDS)]
     likes = similar_queries(seeds, np.ones(SEEDS, bool)).numpy()
-    similar_ladder = tuner.ladder(likes, k, 1)
+    similar_ladder = tuner.ladder(likes, k, 1, longest=k)  # It leaves out the seed alone.
 
     search_ms = _search_ms(tuner.index, queries, ladder[0])
     exact_ms = search_ms if tuner is exact else _search_ms(exact.index, queries, ladder[0])

@@ -65,12 +65,14 @@ class Tuner:
         signature = [tf.TensorSpec([None, vectors.dimensions]), number, number, number]
         self.search = tf.function(index.search, input_signature=signature, autograph=False)
 
-    def ladder(self, queries: np.ndarray, k: int, spare: int = 0) -> list[Rung]:
+    def ladder(
+        self, queries: np.ndarray, k: int, spare: int = 0, longest: int = MAX_COUNT
+    ) -> list[Rung]:
         """Ever longer searches. The first leaves room for `spare` excluded items among the best."""
         counts = [min(k + spare, self.vectors.size)]
         if isinstance(self.index, ExactIndex):
             return [Rung(counts[0], 1, 1)]
-        while counts[-1] * RUNG_GROWTH <= min(MAX_COUNT, self.vectors.size // 16):
+        while counts[-1] * RUNG_GROWTH <= min(longest, self.vectors.size // 16):
             counts.append(counts[-1] * RUNG_GROWTH)
 
         truth = exact_top(self.vectors, queries, counts[0]).scores[:, -k:]
