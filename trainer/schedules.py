@@ -20,6 +20,7 @@ TREND_WEIGHTS = (1.1, 1.35)  # Few and close, as one hold-out is a noisy judge.
 ENOUGH_QUERIES = 500  # to choose among them
 REPLAY_SHARE, REPLAY_EVENTS = 0.25, 300_000  # The recent past, from which examples are repeated.
 TRIAL_SHARE = 0.25  # of the newest day, held back from an update until the gate's trial is done
+COUNTED_BATCHES = 6  # A pass this long gives its own sampling probabilities.
 MOST_STAGES = 31  # of one update
 
 
@@ -120,7 +121,10 @@ class CatchingUp:
             for _ in range(self._passes):
                 rows = learner.rng(2, learner.optimiser.steps).choice(len(past), repeated, False)
                 mixed = pa.concat_batches([new, past.take(rows)])
-                learner.expect(np.bincount(mixed["item"], minlength=len(learner.active)))
+                # A few batches would count every item in them as common, and undo the correction.
+                is_few = len(mixed) < COUNTED_BATCHES * settings.batch_size
+                items = np.append(new["item"], past["item"]) if is_few else mixed["item"]
+                learner.expect(np.bincount(items, minlength=len(learner.active)))
                 learner.learn(mixed, self._phase)
         self._past = pa.concat_batches([past, new])[-REPLAY_EVENTS:]
 

@@ -126,6 +126,16 @@ def test_an_update_scores_each_new_day_and_then_learns_it(trained, folder, monke
     assert (folder / "run" / "checkpoints" / "notes.txt").exists()
 
 
+def test_a_small_update_does_not_take_its_rare_items_for_common_ones(folder, monkeypatch):
+    day = folder / "later" / "2024-01-11.csv"
+    (folder / "events" / day.name).write_text("\n".join(day.read_text().splitlines()[:60]))
+    preprocess(config_of(folder))
+    expected, expect = [], Learner.expect
+    monkeypatch.setattr(Learner, "expect", lambda *a: expected.append(a[1]) or expect(*a))
+    train(config_of(folder))
+    assert min(counts.sum() for counts in expected) > 4 * record_of(folder).settings.batch_size
+
+
 def test_a_late_file_is_learned(folder, monkeypatch):
     lines = (folder / "events" / "2024-01-03.csv").read_text().splitlines()
     late = [lines[0], *(line.replace("u", "late", 1) for line in lines[1:50])]
