@@ -3,7 +3,7 @@ BIN := .venv/bin
 OP_BIN := .venv-scann-op/bin
 UV := $(shell grep '^uv==' requirements.lock)
 
-.PHONY: help install demo test lint format docs lock scann-op test-scann-op test-install bench
+.PHONY: help install demo test lint format docs lock scann-op test-namespace test-scann-op test-install bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -14,7 +14,10 @@ demo: install ## Train on The Complete Journey, and show metrics and recommendat
 	@$(BIN)/towerline demo
 
 test: install ## Run the test suite
-	$(BIN)/pytest -m "not scann_op and not install"
+	$(BIN)/pytest -m "not scann_op and not install and not namespace"
+
+test-namespace: install ## Run the tests that need a network or mount namespace of their own
+	$(BIN)/pytest -m namespace
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check
