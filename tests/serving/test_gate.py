@@ -46,7 +46,7 @@ def test_weights_that_are_not_finite(refused, monkeypatch):
 
 
 def test_an_index_that_misses_its_recall(refused, monkeypatch):
-    monkeypatch.setattr(Tuner, "ladder", lambda *_: [Rung(60, 1, 99)])
+    monkeypatch.setattr(Tuner, "ladder", lambda *_, **__: [Rung(60, 1, 99)])
     refused("index.target_recall", kind="scann", target_recall=1)
 
 
