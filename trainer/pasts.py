@@ -44,9 +44,10 @@ class Pasts:
         An item first had within the period counts as had for half of it.
         """
         cuts = np.searchsorted(self._time, edges)
+        users = self._user.max(initial=0) + 1
         had = np.zeros((len(edges) - 1, items), np.float32)
         for period, (start, stop) in enumerate(pairwise(cuts)):
-            activity = np.bincount(self._user[start:stop], minlength=self._user.max(initial=0) + 1)
+            activity = np.bincount(self._user[start:stop], minlength=users)
             weights = activity.astype(float)[self._user[:stop]]
             weights[start:] /= 2
             had[period] = np.bincount(self._item[:stop], weights, items)
