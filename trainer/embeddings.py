@@ -7,6 +7,7 @@ import tensorflow as tf
 from trainer.batch import row_ids
 from trainer.noise import Noise
 from trainer.settings import Settings
+from trainer.sums import row_sums
 from trainer.variables import given, learned
 from transforms.columns import Bags, Entities
 
@@ -36,7 +37,7 @@ class BagEmbedding(tf.Module):
         value, weight = tf.unstack(tf.bitcast(distinct, tf.int32), axis=1)
         gain = FEATURE_GAIN * tf.bitcast(weight, tf.float32)
         terms = tf.gather(self.table, value) * gain[:, None]
-        return tf.sparse.segment_sum(terms, position, row_ids(values), num_segments=values.nrows())
+        return row_sums(terms, position, row_ids(values), values.nrows(tf.int32))
 
 
 class StoredFeatures(tf.Module):

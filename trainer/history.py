@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from trainer.batch import row_ids
 from trainer.noise import Noise
+from trainer.sums import row_sums
 
 DROPOUT = 0.1
 # An event's weight in a pool starts as (1 + events since) ** −rate, and is then learned.
@@ -105,14 +106,8 @@ class RecencyPools(tf.Module):
 def _sums(
     vectors: tf.Tensor, items: list[tf.Tensor], cells: list[tf.Tensor], sizes: list[tf.Tensor]
 ) -> tuple[list[tf.Tensor], list[tf.Tensor]]:
-    """The sum and the count of the items in each cell, for several runs of cells in one op.
-
-    A spare cell always holds an item: given none at all, TensorFlow leaves the gradient of a
-    segment sum uninitialised.
-    """
-    spare = sum(sizes[1:], sizes[0])
-    item, cell = tf.concat([*items, [0]], 0), tf.concat([*cells, [spare]], 0)
-    sums = tf.sparse.segment_sum(vectors, item, cell)
-    counts = tf.math.segment_sum(tf.ones_like(cell, tf.float32), cell)
-    summed, counted = (tf.split(x, [*sizes, 1], num=len(sizes) + 1)[:-1] for x in (sums, counts))
-    return summed, counted
+    """The sum and the count of the items in each cell, for several runs of cells in one op."""
+    item, cell, count = tf.concat(items, 0), tf.concat(cells, 0), sum(sizes[1:], sizes[0])
+    sums = row_sums(vectors, item, cell, count)
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(cell, tf.float32), cell, count)
+    return tf.split(sums, sizes, num=len(sizes)), tf.split(counts, sizes, num=len(sizes))

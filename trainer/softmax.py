@@ -34,7 +34,7 @@ def softmax_loss(
     tile_rows = tf.maximum(TILE_LOGITS // tf.maximum(tf.shape(candidates)[0], 1), 64)
     if excluded is not None:
         splits = tf.cast(excluded.row_splits, tf.int32)
-        pairs = tf.stack([row_ids(excluded), excluded.values], axis=1)
+        cell_rows = row_ids(excluded)
 
     @tf.custom_gradient
     def loss(q: tf.Tensor, c: tf.Tensor) -> tuple[tf.Tensor, Callable]:
@@ -47,9 +47,8 @@ def softmax_loss(
             stop = tf.minimum(start + tile_rows, rows)
             logits = tf.matmul(wide_q[start:stop], wide_c, transpose_b=True)
             if excluded is not None:
-                cells = pairs[splits[start] : splits[stop]] - [start, 0]
-                never = tf.fill(tf.shape(cells)[:1], _NEVER)
-                logits = tf.tensor_scatter_nd_update(logits, cells, never)
+                cells = slice(splits[start], splits[stop])
+                logits = _without(logits, cell_rows[cells] - start, excluded.values[cells])
             p = tf.nn.softmax(logits)
             chance = tf.maximum(tf.gather(p, positive[start:stop], batch_dims=1), _SMALLEST)
             return (
@@ -74,3 +73,15 @@ def softmax_loss(
         return total, lambda upstream: (upstream * dq, upstream * dc)
 
     return loss(queries, candidates)
+
+
+def _without(logits: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """Adding a sparse tensor is several times as fast as a scatter."""
+    cells = rows * tf.shape(logits)[1] + columns
+    flat = tf.raw_ops.SparseTensorDenseAdd(
+        a_indices=cells[:, None],
+        a_values=tf.fill(tf.shape(cells), _NEVER),
+        a_shape=[tf.size(logits)],
+        b=tf.reshape(logits, [-1]),
+    )
+    return tf.reshape(flat, tf.shape(logits))
