@@ -60,7 +60,7 @@ class Learner:
         trained_on = self.popularity.item_counts + self.popularity.seed_counts
         model.items.admit(trained_on, inherit=self.optimiser.steps > 0)
         model.users.admit(self.popularity.user_counts, inherit=self.optimiser.steps > 0)
-        model.counted.assign(self._inclusion(self.popularity.item_counts))
+        model.counted.assign(self.inclusion())
         if model.by_period is not None:
             model.by_period.assign(self.popularity.log_by_period())
         self.weigh_trend(self.trend_weight)
@@ -70,9 +70,8 @@ class Learner:
         self.trend_weight = weight
         self.model.trend.assign(weight * self.settings.temperature * self.popularity.log_forecast())
 
-    def expect(self, counts: np.ndarray) -> None:
-        """Says how often each item is about to come, so that no batch is wrongly corrected."""
-        chance = self._inclusion(counts)
+    def expect(self, chance: np.ndarray) -> None:
+        """Gives each item's chance of being in the next batches, so that none is miscorrected."""
         self.model.counted.assign(chance)
         coming = np.flatnonzero(chance)
         self.model.estimator.warm(coming, chance[coming])
@@ -127,7 +126,7 @@ class Learner:
         """Each item's chance of being in a batch: as the stream has it, and as counted."""
         estimated = self.model.estimator(tf.range(self.model.items.size)).numpy()
         is_used = self.settings.correction == "streaming" and not self.settings.pointwise
-        return estimated * is_used, self._inclusion(self.popularity.item_counts)
+        return estimated * is_used, self.inclusion()
 
     def snapshot(
         self, since: int, until: int, limit: int, frequencies: tuple[np.ndarray, np.ndarray]
@@ -137,7 +136,9 @@ class Learner:
         trial = Trial(queries, since, self.ranks(queries, vectors))
         return Snapshot(queries, since, *vectors, *frequencies), trial
 
-    def _inclusion(self, counts: np.ndarray) -> np.ndarray:
+    def inclusion(self) -> np.ndarray:
+        """Each item's chance of being in a batch drawn from all the surveyed events."""
+        counts = self.popularity.item_counts
         total = max(counts.sum(), 1)
         return (1 - (1 - counts / total) ** min(self.settings.batch_size, total)).astype(np.float32)
 

@@ -89,7 +89,7 @@ class TrainingRecord(Record):
 
     @classmethod
     def latest(cls, output: str) -> Self | None:
-        record = cls.read(cls.path(output))
+        record = super().latest(output)
         if record is not None:
             record._output = output
         return record
@@ -99,6 +99,10 @@ class TrainingRecord(Record):
 
     def snapshot(self) -> Snapshot:
         return Snapshot(**_unpacked(read_arrays(self.file("snapshot"))))
+
+    def frequencies(self) -> tuple[np.ndarray, np.ndarray]:
+        arrays = read_arrays(self.file("snapshot"), skipping=("quer", "item_"))
+        return arrays["estimated_frequency"], arrays["counted_frequency"]
 
     def trial(self) -> Trial:
         return Trial(**_unpacked(read_arrays(self.file("trial"))))

@@ -4,23 +4,20 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
-import pyarrow as pa
 
+from trainer.catching_up import CatchingUp
 from trainer.epochs import gain, run_epochs
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import recall
 from trainer.learner import DEPTH, Learner
 from trainer.record import Daily, Snapshot, TrainingRecord, Trial
 from trainer.status import changed_days
-from trainer.timeline import Timeline
 from transforms.dataset import Dataset
 
 VALIDATION_QUERIES = 8000
 TREND_WEIGHTS = (1.1, 1.35)  # Few and close, as one hold-out is a noisy judge.
 ENOUGH_QUERIES = 500  # to choose among them
-REPLAY_SHARE, REPLAY_EVENTS = 0.25, 300_000  # The recent past, from which examples are repeated.
 TRIAL_SHARE = 0.25  # of the newest day, held back from an update until the gate's trial is done
-COUNTED_BATCHES = 6  # A pass this long gives its own sampling probabilities.
 MOST_STAGES = 31  # of one update
 
 
@@ -38,14 +35,14 @@ def first_run(learner: Learner, limit: int, saved: str, may_save: bool) -> Outco
     validation_from, test_from, end = dataset.validation_from, dataset.test_from, end_of(dataset)
     learner.survey(validation_from)
     if settings.shuffled and not settings.paper:
-        learner.expect(learner.popularity.item_counts)
+        learner.expect(learner.inclusion())
     validation = learner.queries(validation_from, test_from, VALIDATION_QUERIES)
     best_epoch = run_epochs(learner, validation, saved, may_save)
     if settings.adds_trend and len(validation) >= ENOUGH_QUERIES:
         _choose_trend_weight(learner, validation)
     frequencies = learner.frequencies()
     learner.monitor.say(f"keeping epoch {best_epoch}, and finishing on the newest events")
-    catching_up = CatchingUp(learner, validation_from, best_epoch, "finish")
+    catching_up = CatchingUp(learner, validation_from, -(-best_epoch // 2), "finish")
     catching_up.learn(validation_from, test_from)
     snapshot, trial = learner.snapshot(test_from, end, limit, frequencies)
     catching_up.learn(test_from, end)
@@ -58,15 +55,18 @@ def update(learner: Learner, record: TrainingRecord, limit: int) -> Outcome:
     learner.trend_weight = record.trend_weight
     learner.model.users.forget(dataset.erased_users)
     learner.survey(since)
+    # One pass: more of them fit the day's own baskets, and did no better on the days after.
+    catching_up = CatchingUp(learner, since, 1, "update")
     for day in changed_days(dataset, record):
         for buffer in learner.read(day.first_time, min(day.last_time + 1, since)):
-            CatchingUp(learner, since, 1, "update").mixed_with_the_past(buffer)
-    snapshot, trial = learner.snapshot(since, end, limit, learner.frequencies())
+            catching_up.mixed_with_the_past(buffer)
+    # Shuffled updates tell the estimator what is coming, so only the first run shows it at work.
+    frequencies = record.frequencies() if learner.settings.shuffled else learner.frequencies()
+    snapshot, trial = learner.snapshot(since, end, limit, frequencies)
     if not len(snapshot.queries):  # Nothing new can be scored, so the last measurement stands.
         snapshot = record.snapshot().without(dataset.erased_users)
         trial = record.trial().without(dataset.erased_users)
     daily = list(record.daily)
-    catching_up = CatchingUp(learner, since, record.best_epoch, "update")
     stages = _stages(dataset, since, learner.settings.batch_size)
     for name, start, stop in stages:
         is_scored = len(stages) == 1 and trial.since == start
@@ -88,53 +88,6 @@ def update(learner: Learner, record: TrainingRecord, limit: int) -> Outcome:
 
 def end_of(dataset: Dataset) -> int:
     return dataset.days[-1].last_time + 1
-
-
-class CatchingUp:
-    """Teaches a trained model newer events, about as often as it met the older ones.
-
-    Each pass mixes in as many examples from the recent past, or the model would forget all but
-    the newest day. Training in day order takes the events once, as they come.
-    """
-
-    def __init__(self, learner: Learner, since: int, epochs: int, phase: str) -> None:
-        self._learner, self._since, self._phase = learner, since, phase
-        self._passes = epochs
-        self._past: pa.RecordBatch | None = None
-
-    def learn(self, since: int, until: int) -> None:
-        if since >= until:
-            return
-        self._learner.survey(until)
-        for buffer in self._learner.read(since, until):
-            self.mixed_with_the_past(buffer)
-
-    def mixed_with_the_past(self, new: pa.RecordBatch) -> None:
-        learner, settings = self._learner, self._learner.settings
-        if not settings.shuffled:
-            with learner.monitor.bar(self._phase, len(new)):
-                learner.learn(new, self._phase, in_day_order=True)
-            return
-        past = self._recent_past(new)
-        repeated = min(max(len(new), settings.batch_size - len(new)), len(past))
-        with learner.monitor.bar(self._phase, self._passes * (len(new) + repeated)):
-            for _ in range(self._passes):
-                rows = learner.rng(2, learner.optimiser.steps).choice(len(past), repeated, False)
-                mixed = pa.concat_batches([new, past.take(rows)])
-                # A few batches would count every item in them as common, and undo the correction.
-                is_few = len(mixed) < COUNTED_BATCHES * settings.batch_size
-                items = np.append(new["item"], past["item"]) if is_few else mixed["item"]
-                learner.expect(np.bincount(items, minlength=len(learner.active)))
-                learner.learn(mixed, self._phase)
-        self._past = pa.concat_batches([past, new])[-REPLAY_EVENTS:]
-
-    def _recent_past(self, like: pa.RecordBatch) -> pa.RecordBatch:
-        if self._past is None:
-            timeline = Timeline(self._learner.dataset)
-            events = min(REPLAY_SHARE * float(timeline.position(self._since)), REPLAY_EVENTS)
-            buffers = self._learner.read(timeline.before(self._since, events), self._since)
-            self._past = pa.concat_batches([like[:0], *buffers])
-        return self._past
 
 
 def _choose_trend_weight(learner: Learner, validation: Queries) -> None:

@@ -17,6 +17,15 @@ class Record(BaseModel):
 
     format: ClassVar[int] = 1
 
+    @staticmethod
+    def path(output: str) -> str:
+        """Where it stands, for a record of which an output folder has one."""
+        raise NotImplementedError
+
+    @classmethod
+    def latest(cls, output: str) -> Self | None:
+        return cls.read(cls.path(output))
+
     def write(self, path: str) -> None:
         content = {"format": self.format, **json.loads(self.model_dump_json())}
         files.write(path, to_json(content, indent=1))

@@ -51,7 +51,7 @@ def _learner(config: Config) -> Learner:
     dataset = Dataset.open(config.output)
     learner = Learner(dataset, settings.choose(config, dataset), False, cluster(), Monitor(None))
     learner.survey(dataset.validation_from)
-    learner.expect(learner.popularity.item_counts)
+    learner.expect(learner.inclusion())
     return learner
 
 

@@ -10,6 +10,7 @@ from pipeline.erase import erase
 from pipeline.preprocess import preprocess
 from towerline.simulate import simulate
 from trainer import batching, epochs, shards, status
+from trainer.catching_up import inclusion
 from trainer.evaluation.ranking import recall
 from trainer.learner import Learner
 from trainer.popularity import Rewards
@@ -119,6 +120,7 @@ def test_an_update_scores_each_new_day_and_then_learns_it(trained, folder, monke
     assert new.curve[: len(old.curve)] == old.curve and new.curve[-1].phase == "update"
     days = Dataset.open(str(folder / "run")).days
     assert passes[0].max() <= days[-2].last_time < passes[-1].max()
+    assert len(passes) == 3  # One a day, and the newest is cut in two for the gate.
     assert min(times.min() for times in passes) > days[6].first_time
     assert new.snapshot().since == old.learned_until < days[-1].first_time < new.trial().since
     before, after = weights_of(trained)["items/row"][:-1], weights_of(folder)["items/row"]
@@ -126,14 +128,16 @@ def test_an_update_scores_each_new_day_and_then_learns_it(trained, folder, monke
     assert (folder / "run" / "checkpoints" / "notes.txt").exists()
 
 
-def test_a_small_update_does_not_take_its_rare_items_for_common_ones(folder, monkeypatch):
-    day = folder / "later" / "2024-01-11.csv"
-    (folder / "events" / day.name).write_text("\n".join(day.read_text().splitlines()[:60]))
-    preprocess(config_of(folder))
-    expected, expect = [], Learner.expect
-    monkeypatch.setattr(Learner, "expect", lambda *a: expected.append(a[1]) or expect(*a))
-    train(config_of(folder))
-    assert min(counts.sum() for counts in expected) > 4 * record_of(folder).settings.batch_size
+@pytest.mark.parametrize("steps", [1, 2, 7])
+def test_an_update_knows_each_items_chance_of_being_in_a_batch(steps):
+    rng = np.random.default_rng(0)
+    new, past = np.repeat([0, 1, 2], [1, 3, 66]), np.repeat([1, 3, 4, 5], [9, 1, 20, 970])
+    held = np.zeros((4000, 7), bool)
+    for row in held:
+        mixed = rng.permutation(np.append(new, rng.choice(past, len(new), replace=False)))
+        row[mixed[: len(mixed) // steps]] = True
+    counts = (np.bincount(part, minlength=7) for part in (new, past))
+    np.testing.assert_allclose(inclusion(*counts, len(new), steps), held.mean(0), atol=0.02)
 
 
 def test_a_late_file_is_learned(folder, monkeypatch):
