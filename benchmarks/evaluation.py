@@ -12,9 +12,10 @@ import numpy as np
 
 from benchmarks.timing import median_seconds, peak_gb, table
 from trainer.evaluation.queries import Queries
-from trainer.evaluation.ranking import blas_threads, ranks, recall
+from trainer.evaluation.ranking import ranks, recall
 from trainer.evaluation.stage import measure
 from trainer.record import TrainingRecord
+from trainer.threads import blas_threads
 from transforms.dataset import Dataset
 
 DIMENSIONS = 64

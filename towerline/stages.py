@@ -168,8 +168,7 @@ def _require_data(config: Config) -> None:
 
 def _require_model(config: Config) -> None:
     _require_data(config)
-    if reason := training.pending(config):
-        raise UserError(f"Training is due, as {reason}. Run `towerline train` first.")
+    training.current(config)
 
 
 @contextmanager

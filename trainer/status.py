@@ -1,6 +1,7 @@
 """Whether training is due, and whether it can build on the checkpoint. Imports no TensorFlow."""
 
 from configs.config import Config
+from configs.errors import UserError
 from trainer.record import FOLDER, TrainingRecord
 from trainer.settings import config_fingerprint
 from transforms import files
@@ -16,6 +17,14 @@ def pending(config: Config) -> str | None:
     if reason := restart_reason(config, dataset, record):
         return reason
     return "the data changed" if record.dataset != dataset.fingerprint else None
+
+
+def current(config: Config) -> TrainingRecord:
+    """The model's record, for a stage that needs it to be up to date."""
+    record, reason = TrainingRecord.latest(config.output), pending(config)
+    if record is None or reason:
+        raise UserError(f"Training is due, as {reason}. Run `towerline train` first.")
+    return record
 
 
 def restart_reason(config: Config, dataset: Dataset, record: TrainingRecord) -> str | None:

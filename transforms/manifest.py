@@ -8,7 +8,6 @@ import datetime
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Self
 
 from configs.section import fingerprint
 from configs.tables import Feature
@@ -131,9 +130,9 @@ class Manifest(Record):
     notes: list[str] = []
     """What this run called out."""
 
-    @classmethod
-    def latest(cls, output: str) -> Self | None:
-        return cls.read(files.join(output, NAME))
+    @staticmethod
+    def path(output: str) -> str:
+        return files.join(output, NAME)
 
     @property
     def rows_read(self) -> int:

@@ -51,7 +51,7 @@ def layer(leaves: int, searched: int, block: int, rescored: int, workload: Workl
 
 def ours(kind: str, workload: Workload) -> Built:
     vectors, queries = Vectors(workload.items), workload.tuning_queries
-    index = build_index(kind, vectors, workload.items, queries, seed=0)
+    index = build_index(kind, vectors, queries, seed=0)
     ladder = Tuner(index, vectors, TARGET_RECALL).ladder(queries, K)
     print(f"{kind}: {index.leaves} leaves, {ladder}")
     return index, lambda queries: index.search(queries, *ladder[0]).items

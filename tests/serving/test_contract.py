@@ -65,7 +65,7 @@ def served(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     stored, seen = Vectors(ITEM_VECTORS, ITEMS), np.full((300, 1), WITHHELD)
     settings = Index(kind=request.param, k=K, target_recall=TARGET)
-    index, tuning = tune(settings, stored, ITEM_VECTORS[:ITEMS], USER_VECTORS[:300], seen, 0)
+    index, tuning = tune(settings, stored, USER_VECTORS[:300], seen, 0)
     tags = Tags(
         pa.array([[f"half={n % 2}", f"tenth={n % 10}", f"rare={n % 1000}"] for n in range(ITEMS)])
     )

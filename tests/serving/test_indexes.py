@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from configs.errors import UserError
 from configs.serving import Index
 from trainer.export import exact, indexing, status
-from trainer.export.exact import Vectors
-from trainer.export.tuning import exact_top, recalls
+from trainer.export.exact import ExactIndex, Vectors
+from trainer.export.tuning import recalls
 
 RNG = np.random.default_rng(0)
 QUERIES = RNG.normal(size=(60, 8)).astype(np.float32)
@@ -22,7 +23,7 @@ AWKWARD = {
 def tuned(values, queries=QUERIES, **settings):
     values = values.astype(np.float32)
     vectors, seen = Vectors(values), np.zeros((len(queries), 0))
-    return vectors, *indexing.tune(Index(k=20, **settings), vectors, values, queries, seen, 0)
+    return vectors, *indexing.tune(Index(k=20, **settings), vectors, queries, seen, 0)
 
 
 @pytest.mark.parametrize("kind", ["scann", pytest.param("scann-op", marks=pytest.mark.scann_op)])
@@ -30,7 +31,7 @@ def tuned(values, queries=QUERIES, **settings):
 def test_an_awkward_catalogue_reaches_its_recall(shape, kind):
     vectors, index, tuning = tuned(AWKWARD[shape], kind=kind, target_recall=1.0)
     found = index.search(QUERIES, *tuning.ladder[0])
-    assert recalls(found.scores.numpy(), exact_top(vectors, QUERIES, 20).scores).min() == 1
+    assert recalls(found.scores.numpy(), vectors.top(QUERIES, 20).scores).min() == 1
 
 
 def test_auto_searches_exactly_where_leaves_would_not_help(monkeypatch):
@@ -46,7 +47,7 @@ def test_auto_searches_exactly_where_leaves_would_not_help(monkeypatch):
 def test_exact_search_in_chunks_equals_a_sort(monkeypatch):
     monkeypatch.setattr(exact, "SCORES_AT_ONCE", 7 * 17)
     values = AWKWARD["fewer than k"].astype(np.float32)
-    found = exact_top(Vectors(values), QUERIES, 5)
+    found = ExactIndex(Vectors(values)).search(tf.constant(QUERIES), 5)
     np.testing.assert_array_equal(found.items, np.argsort(-QUERIES @ values.T)[:, :5])
 
 

@@ -3,8 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 from scipy.sparse import csr_array
 
@@ -13,6 +11,7 @@ from trainer.similar import fitting, lists, metrics, sampling
 from trainer.similar.labels import match
 from trainer.similar.model import Evidence, Model
 from trainer.similar.sampling import contests
+from trainer.top import best_of_rows
 from transforms.cooccurrence.counts import count_pairs
 from transforms.cooccurrence.sessions import session_matrix
 
@@ -39,7 +38,7 @@ def fitted(evidence, verdicts, preset="default"):
 
 def precision(scores):
     """The share of each seed's top nine that is among the nine other items of its topic."""
-    return np.take_along_axis(SAME_TOPIC, lists.best(scores, 9), axis=1)[30:].mean()
+    return np.take_along_axis(SAME_TOPIC, best_of_rows(scores, 9), axis=1)[30:].mean()
 
 
 def test_ips_converges_to_the_true_conditional_probability_and_counting_does_not():
@@ -149,15 +148,6 @@ def test_ties_take_their_mean_rank_and_the_seed_takes_none():
     scores = np.r_[9.0, 5.0, np.zeros(58)][None]
     found = metrics.by_seed(lambda seeds: scores, np.array([0]), labelled(verdicts))
     assert found.tolist() == [[0.5, 1, 1, (1 + 30.5) / 2]]
-
-
-@given(st.integers(1, 400), st.integers(1, 30), st.integers(1, 500))
-def test_best_agrees_with_sorting(width, k, levels):
-    scores = np.random.default_rng(width).integers(levels, size=(3, width)).astype(np.float32)
-    scores[scores == 0] = -np.inf
-    columns = lists.best(scores, k)
-    assert np.array_equal(np.take_along_axis(scores, columns, 1), -np.sort(-scores)[:, :k])
-    assert all(len(set(row)) == len(row) for row in columns.tolist())
 
 
 @pytest.mark.parametrize("preset", ["paper", "default"])

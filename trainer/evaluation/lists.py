@@ -5,17 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from trainer.evaluation.queries import Queries
+from trainer.top import best
 
 Scored = tuple[np.ndarray, np.ndarray]
 """One query's candidate items and their scores."""
 
 NOTHING: Scored = (np.zeros(0, np.int32), np.zeros(0, np.float32))
-
-
-def best(scores: np.ndarray, k: int) -> np.ndarray:
-    """The positions of the k highest scores, best first."""
-    top = np.argpartition(-scores, k)[:k] if len(scores) > k else np.arange(len(scores))
-    return top[np.argsort(-scores[top], kind="stable")]
 
 
 def top_lists(

@@ -4,15 +4,12 @@ A rank is a count of the items that score no lower than the target, so nothing i
 are made and counted in tiles that stay in a core's cache.
 """
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from trainer.evaluation.queries import Queries
+from trainer.threads import blas_threads
 
 TILE_ITEMS = 240  # Below 256, so that a tile's counts fit in bytes.
 TILE_QUERIES = 512
@@ -62,19 +59,6 @@ def ranks(
 def recall(ranks: np.ndarray, k: int) -> float:
     """The share of targets in the top k; 0 without any."""
     return float(np.mean(ranks <= k)) if len(ranks) else 0.0
-
-
-@contextmanager
-def blas_threads() -> Iterator[tuple[ThreadPoolExecutor, int]]:
-    """Takes over the BLAS library's threads, so that the work between matmuls is parallel too."""
-    threads = max((library["num_threads"] for library in _blas().info()), default=1)
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-        yield pool, threads
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
 
 
 def _ahead(items: np.ndarray, queries: np.ndarray, bars: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What evaluation found."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
@@ -84,10 +84,6 @@ class Evaluation(Record):
     @staticmethod
     def path(output: str) -> str:
         return files.join(output, "evaluation", "record.json")
-
-    @classmethod
-    def latest(cls, output: str) -> Self | None:
-        return cls.read(cls.path(output))
 
     def table(self) -> list[dict[str, str]]:
         """One row a method, for a terminal."""

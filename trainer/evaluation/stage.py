@@ -3,7 +3,6 @@
 import numpy as np
 
 from configs.config import Config
-from configs.errors import UserError
 from trainer import status as training_status
 from trainer.evaluation import metrics
 from trainer.evaluation.baselines import baseline_lists
@@ -14,7 +13,7 @@ from trainer.evaluation.popularity import Past
 from trainer.evaluation.ranking import ranks
 from trainer.evaluation.record import MODEL, Evaluation
 from trainer.evaluation.status import inputs
-from trainer.record import Snapshot, TrainingRecord
+from trainer.record import Snapshot
 from transforms.dataset import Dataset
 from transforms.progress import say
 
@@ -24,13 +23,7 @@ PLOTTED_FREQUENCIES = 1000
 
 def evaluate(config: Config) -> Evaluation:
     """Measures the newest model and stores the result."""
-    training = TrainingRecord.latest(config.output)
-    stale = training_status.pending(config)
-    if training is None or stale:
-        raise UserError(
-            f"{config.output} has no current model to evaluate ({stale}). "
-            "Run `towerline train` first, or `towerline run`."
-        )
+    training = training_status.current(config)
     evaluation = measure(
         Dataset.open(config.output),
         training.snapshot(),

@@ -39,8 +39,8 @@ def assemble(
     rows = np.append(np.argsort(order, kind="stable"), NOBODY)  # By identity, and -1 stays -1.
     active = order[: catalogue.active.sum()]
     ids = catalogue.ids.take(active)
-    values = values[order]
-    vectors = Vectors(values, len(active))
+    vectors = Vectors(values if len(active) == len(values) else values[order], len(active))
+    del values
 
     def seen(queries: Queries) -> np.ndarray:
         return rows[pasts(queries)][:, : None if config.exclude_seen else 0]
@@ -48,12 +48,10 @@ def assemble(
     k = config.index.k
     tuned_on, checked_on = sample(dataset, config.seed)
     queries = names.embed(towers, tuned_on)
-    index, tuning = tune(
-        config.index, vectors, values[: len(active)], queries, seen(tuned_on), config.seed
-    )
+    index, tuning = tune(config.index, vectors, queries, seen(tuned_on), config.seed)
     queries = names.embed(towers, checked_on, transforms.get("context"))
     best = gate.best_scores(vectors, queries, seen(checked_on), k)
-    expected = gate.Expected(list(names.requests(checked_on)), queries, best, ids, values)
+    expected = gate.Expected(list(names.requests(checked_on)), queries, best, ids, vectors.array())
 
     similar = None
     if config.similar.labels:

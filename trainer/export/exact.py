@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.export.rows import Found
+from trainer.top import exact_top
 
 SCORES_AT_ONCE = 1 << 26
 Number: TypeAlias = int | tf.Tensor
@@ -23,6 +24,14 @@ class Vectors(tf.Module):
 
     def catalogue(self) -> tf.Tensor:
         return tf.convert_to_tensor(self.values)[: self.size]
+
+    def array(self) -> np.ndarray:
+        """The catalogue's vectors, read-only and not copied."""
+        return np.asarray(tf.convert_to_tensor(self.values))[: self.size]
+
+    def top(self, queries: np.ndarray, count: int) -> Found:
+        """The true answers, outside the graph."""
+        return Found(*exact_top(self.array(), queries, count))
 
     def of(self, items: tf.Tensor) -> tf.Tensor:
         return take(self.values, items)

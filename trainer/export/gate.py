@@ -10,7 +10,7 @@ from configs.errors import PublishRefused
 from trainer.export import probe
 from trainer.export.exact import Vectors
 from trainer.export.rows import NO_SCORE
-from trainer.export.tuning import exact_top, recalls, standard_error
+from trainer.export.tuning import recalls, standard_error
 from transforms.arrays import positions_in
 
 TOLERANCE = 1e-3
@@ -29,7 +29,7 @@ class Expected:
 
 
 def check_finite(towers: tf.Module, item_vectors: np.ndarray) -> None:
-    weights = (v.numpy() for v in towers.variables if v.dtype.is_floating)
+    weights = (np.asarray(v.value()) for v in towers.variables if v.dtype.is_floating)
     if not all(np.isfinite(values).all() for values in (item_vectors, *weights)):
         raise PublishRefused(
             "the model has weights that are not finite, so training diverged. "
@@ -40,7 +40,7 @@ def check_finite(towers: tf.Module, item_vectors: np.ndarray) -> None:
 def best_scores(vectors: Vectors, queries: np.ndarray, seen: np.ndarray, k: int) -> np.ndarray:
     """[Q, k]: the scores of each query's exact best items, apart from those `seen` [Q, ?]."""
     best = np.full((len(queries), k), NO_SCORE, np.float32)
-    top = exact_top(vectors, queries, k + seen.shape[1])
+    top = vectors.top(queries, k + seen.shape[1])
     for row, items, scores, own in zip(best, *top, seen, strict=True):
         kept = scores[~np.isin(items, own)][:k]
         row[: len(kept)] = kept

@@ -10,7 +10,7 @@ from trainer.export.exact import ExactIndex, Index, Vectors
 from trainer.export.model import similar_queries
 from trainer.export.probe import TIMED, median_ms
 from trainer.export.status import has_scann
-from trainer.export.tuning import WORTHWHILE_SHARE, Rung, Tuner, build_index, exact_top
+from trainer.export.tuning import WORTHWHILE_SHARE, Rung, Tuner, build_index
 
 EXACT_BELOW = 30_000
 """From here the leaves are nearly twice as fast. At 10,000 items the two are level."""
@@ -32,25 +32,24 @@ class Tuning:
 def tune(
     settings: serving.Index,
     vectors: Vectors,
-    values: np.ndarray,
     queries: np.ndarray,
     seen: np.ndarray,
     seed: int,
 ) -> tuple[Index, Tuning]:
-    """For the catalogue's `values`, real `queries` [Q, D], and the items they exclude [Q, ?]."""
+    """For real `queries` [Q, D] and the items they exclude [Q, ?]."""
     k, kind = settings.k, settings.kind
     if kind == "auto":
-        kind = "scann" if len(values) >= EXACT_BELOW and has_scann() else "exact"
+        kind = "scann" if vectors.size >= EXACT_BELOW and has_scann() else "exact"
     if (informed := queries[:, :-1].any(1)).any():  # The others never reach the index.
         queries, seen = queries[informed], seen[informed]
-    top = exact_top(vectors, queries, k).items
+    top = vectors.top(queries, k).items
     hits = [np.isin(best, own).sum() for best, own in zip(top, seen, strict=True)]
     spare = int(np.ceil(1.25 * np.quantile(hits, USUAL_REQUESTS)))
 
     exact = Tuner(ExactIndex(vectors), vectors, settings.target_recall)
     tuner = exact
     if kind != "exact":
-        index = build_index(kind, vectors, values, queries, seed)
+        index = build_index(kind, vectors, queries, seed)
         tuner = Tuner(index, vectors, settings.target_recall)
     ladder = tuner.ladder(queries, k, spare)
     if settings.kind == "auto" and ladder[0].depth > WORTHWHILE_SHARE * tuner.index.leaves:
@@ -58,7 +57,7 @@ def tune(
     if tuner is exact:  # A longer list costs exact search little, and a second search a lot.
         ladder = exact.ladder(queries, k, 2 * spare + k // 4)
 
-    seeds = values[np.random.default_rng(seed).integers(len(values), size=SEEDS)]
+    seeds = vectors.array()[np.random.default_rng(seed).integers(vectors.size, size=SEEDS)]
     likes = similar_queries(seeds, np.ones(SEEDS, bool)).numpy()
     similar_ladder = tuner.ladder(likes, k, 1, longest=k)  # It leaves out the seed alone.
 

@@ -79,9 +79,9 @@ class Shelf(tf.Module):
 class LeafIndex(Index):
     kind = "scann"
 
-    def __init__(self, vectors: Vectors, values: np.ndarray, partition: Partition) -> None:
+    def __init__(self, vectors: Vectors, partition: Partition) -> None:
         super().__init__()
-        leaves, cells = partition.leaves, partition.cells
+        values, leaves, cells = vectors.array(), partition.leaves, partition.cells
         self.leaves = len(leaves.centres)
         self.centres, self.bonus = tf.Variable(leaves.centres, trainable=False), leaves.bonus
         self.cells = Shelf(cells.centres, np.arange(len(cells.bonus)), leaves.splits, cells.bonus)

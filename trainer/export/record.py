@@ -72,7 +72,3 @@ class Refusal(Record):
     @staticmethod
     def path(output: str) -> str:
         return files.join(output, "refused.json")
-
-    @classmethod
-    def latest(cls, output: str) -> Self | None:
-        return cls.read(cls.path(output))

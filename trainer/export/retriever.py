@@ -13,7 +13,7 @@ from configs.serving import MAX_K
 from trainer.export.exact import ExactIndex, Index, Number, Vectors
 from trainer.export.rows import IN_ORDER, NOBODY, Found, best, called, dot, map_rows, padded
 from trainer.export.tags import Tags
-from trainer.export.tuning import Rung, exact_top
+from trainer.export.tuning import Rung
 
 SELECTIVE = 32
 """A filter that one item in this many meets goes straight to exact search over those items."""
@@ -34,7 +34,7 @@ class Retriever(tf.Module):
         )
         self.withheld = tf.lookup.StaticHashTable(lines, default_value=-1)
         self.stranger = stranger(vectors.dimensions)
-        popular = exact_top(vectors, self.stranger[None], 3 * MAX_K)
+        popular = vectors.top(self.stranger.numpy()[None], 3 * MAX_K)
         self.popular = [tf.Variable(part[0], trainable=False) for part in popular]
         number, numbers = tf.TensorSpec([], tf.int32), tf.TensorSpec([None], tf.int32)
         query, names = tf.TensorSpec([vectors.dimensions]), tf.TensorSpec([None], tf.string)

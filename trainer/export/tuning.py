@@ -10,7 +10,6 @@ import tensorflow as tf
 from trainer.export.exact import ExactIndex, Index, Vectors
 from trainer.export.leaves import LeafIndex
 from trainer.export.partition import partition
-from trainer.export.rows import Found
 from trainer.export.scann_op import MIN_ITEMS, ScannOpIndex
 
 WORTHWHILE_SHARE = 0.4
@@ -31,20 +30,13 @@ class Rung(NamedTuple):
     kept: int
 
 
-def build_index(
-    kind: str, vectors: Vectors, values: np.ndarray, queries: np.ndarray, seed: int
-) -> Index:
-    """An index of the catalogue's `values`, shaped for requests like `queries`."""
+def build_index(kind: str, vectors: Vectors, queries: np.ndarray, seed: int) -> Index:
+    """An index of the catalogue, shaped for requests like `queries`."""
     if kind == "scann":
-        return LeafIndex(vectors, values, partition(values, queries, seed))
-    if kind == "scann-op" and len(values) >= MIN_ITEMS:
-        return ScannOpIndex(values, seed)
+        return LeafIndex(vectors, partition(vectors.array(), queries, seed))
+    if kind == "scann-op" and vectors.size >= MIN_ITEMS:
+        return ScannOpIndex(vectors.array(), seed)
     return ExactIndex(vectors)
-
-
-def exact_top(vectors: Vectors, queries: np.ndarray, count: int) -> Found:
-    found = ExactIndex(vectors).search(tf.constant(queries), min(count, vectors.size))
-    return Found(found.items.numpy(), found.scores.numpy())
 
 
 def recalls(scores: np.ndarray, true_scores: np.ndarray) -> np.ndarray:
@@ -75,13 +67,13 @@ class Tuner:
         while counts[-1] * RUNG_GROWTH <= min(longest, self.vectors.size // 16):
             counts.append(counts[-1] * RUNG_GROWTH)
 
-        truth = exact_top(self.vectors, queries, counts[0]).scores[:, -k:]
+        truth = self.vectors.top(queries, counts[0]).scores[:, -k:]
         everything = Rung(counts[0], self.index.leaves, self.vectors.size)
         first = self._rung(queries, truth, Rung(counts[0], 1, 4), self.index.leaves, 0.04)
         ladder = [first or everything]
 
         queries = queries[:DEEP_QUERIES]
-        truths = exact_top(self.vectors, queries, counts[-1]).scores
+        truths = self.vectors.top(queries, counts[-1]).scores
         limit = int(self.index.leaves * WORTHWHILE_SHARE)
         for count in counts[1:]:
             truth = truths[:, count - max(k, count // 8) : count]

@@ -5,28 +5,13 @@ import io
 import numpy as np
 
 from configs.errors import UserError
-from trainer.evaluation.ranking import blas_threads
 from trainer.similar.model import Model, blocks
 from trainer.similar.record import Similarity
+from trainer.threads import blas_threads
+from trainer.top import best_of_rows
 from transforms import files
 
 PADDING_SCORE = np.finfo(np.float32).min
-
-
-def best(scores: np.ndarray, k: int) -> np.ndarray:
-    """The columns of each row's k highest scores, best first; all of them where it has fewer."""
-    k = min(k, scores.shape[1])
-    columns = np.empty((len(scores), k), np.int64)
-    stride = max(1, int(np.sqrt(scores.shape[1] / k)))
-    for row, found in zip(scores, columns, strict=True):
-        # The kth best of a sample is a floor for the top k, and few scores are above it.
-        floor = np.partition(row[::stride], -k)[-k]
-        above = np.flatnonzero(row > floor)
-        if len(above) < k:
-            above = np.append(above, np.flatnonzero(row == floor)[: k - len(above)])
-        top = above[np.argpartition(row[above], -k)[-k:]]
-        found[:] = top[np.lexsort((top, -row[top]))]
-    return columns
 
 
 def rank(model: Model, weights: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -37,7 +22,7 @@ def rank(model: Model, weights: np.ndarray, k: int) -> tuple[np.ndarray, np.ndar
 
     def fill(seeds: np.ndarray) -> None:
         every = model.scores(seeds, weights)
-        columns = best(every, k)
+        columns = best_of_rows(every, k)
         top = np.take_along_axis(every, columns, axis=1)
         items[seeds, : top.shape[1]] = np.where(np.isfinite(top), candidates[columns], -1)
         scores[seeds, : top.shape[1]] = np.maximum(top, PADDING_SCORE)

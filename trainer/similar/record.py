@@ -1,7 +1,5 @@
 """What fitting the item-to-item model found."""
 
-from typing import Self
-
 from pydantic import BaseModel
 
 from trainer.evaluation.intervals import Estimate
@@ -38,7 +36,3 @@ class Similarity(Record):
     @staticmethod
     def path(output: str) -> str:
         return files.join(output, "similar", "similarity.json")
-
-    @classmethod
-    def latest(cls, output: str) -> Self | None:
-        return cls.read(cls.path(output))

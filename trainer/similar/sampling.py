@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainer.similar.labels import Labels
-from trainer.similar.lists import best
 from trainer.similar.model import Model, blocks
 from trainer.similar.signals import Gap, Own
+from trainer.top import best_of_rows
 
 UNIFORM_NEGATIVES = 500
 HARD_NEGATIVES = 30
@@ -44,7 +44,7 @@ def _contests(
         # In a large catalogue, uniform draws miss the few rivals that decide the top of a list.
         for signal, values in zip(model.signals.values(), signals, strict=True):
             if not isinstance(signal, Own | Gap):
-                np.put_along_axis(certain, best(values, HARD_NEGATIVES), True, axis=1)
+                np.put_along_axis(certain, best_of_rows(values, HARD_NEGATIVES), True, axis=1)
     for row, seed in enumerate(seeds):
         ranked = np.isfinite(naive[row])
         sure, rest = np.flatnonzero(ranked & certain[row]), np.flatnonzero(ranked & ~certain[row])

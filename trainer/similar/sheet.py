@@ -5,11 +5,11 @@ import pyarrow as pa
 
 from configs.config import Config
 from configs.errors import UserError
+from trainer import status as training_status
 from trainer.similar.evidence import gather
 from trainer.similar.labels import TEXT_MARK, identities, read_judgements
-from trainer.similar.lists import best
 from trainer.similar.model import Evidence, likenesses, together, without_seeds
-from trainer.similar.status import trained
+from trainer.top import best_of_rows
 from transforms import files
 from transforms.dataset import Dataset
 from transforms.spreadsheet import write_csv
@@ -23,7 +23,7 @@ def write_sheet(config: Config, to: str, seeds: int = 50, candidates: int = 10) 
         raise UserError(f"{to} exists, and may hold judgements. Choose another name.")
     if seeds < 1 or candidates < 1:
         raise UserError(f"Expected 1 or more seeds and candidates, got {seeds} and {candidates}.")
-    trained(config)
+    training_status.current(config)
     dataset = Dataset.open(config.output)
     catalogue = dataset.catalogue()
     evidence = gather(config, dataset, catalogue)
@@ -63,7 +63,7 @@ def propose(
     for seed in drawn:
         scores = np.concatenate([signal.of(seed[None]) for signal in signals]) + tie_break
         scores = without_seeds(scores, np.full(len(signals), seed), candidates)
-        turns = candidates[rng.permutation(best(scores, each)).T.ravel()]
+        turns = candidates[rng.permutation(best_of_rows(scores, each)).T.ravel()]
         named = list(dict.fromkeys(turns[turns != seed]))[:each]
         pairs += [(seed, item) for item in rng.permutation(named)]
     return np.array(pairs, np.int64).reshape(-1, 2)

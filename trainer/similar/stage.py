@@ -2,6 +2,7 @@
 
 from configs.config import Config
 from configs.errors import UserError
+from trainer import status as training_status
 from trainer.similar import lists, metrics
 from trainer.similar.evidence import gather
 from trainer.similar.fitting import fit_weights
@@ -9,7 +10,7 @@ from trainer.similar.labels import describe, match, read_judgements, require_see
 from trainer.similar.model import Model
 from trainer.similar.record import MODEL, Similarity
 from trainer.similar.sampling import contests
-from trainer.similar.status import inputs, trained
+from trainer.similar.status import inputs
 from transforms.dataset import Dataset
 from transforms.progress import say
 
@@ -18,7 +19,7 @@ def fit(config: Config) -> Similarity:
     path, preset, seed = config.similar.labels, config.similar.preset, config.seed
     if not path:
         raise UserError("Debiased lists need labels. Set `similar.labels`; see `towerline label`.")
-    fingerprint = inputs(config, path, trained(config))
+    fingerprint = inputs(config, path, training_status.current(config))
     dataset = Dataset.open(config.output)
     catalogue = dataset.catalogue()
     evidence = gather(config, dataset, catalogue)

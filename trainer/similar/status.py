@@ -3,9 +3,7 @@
 import pyarrow.compute as pc
 
 from configs.config import Config
-from configs.errors import UserError
 from configs.section import fingerprint
-from trainer import status as training_status
 from trainer.record import TrainingRecord
 from trainer.similar.labels import read_judgements, require_seeds
 from trainer.similar.record import Similarity
@@ -19,14 +17,6 @@ def check(config: Config) -> None:
         judgements = read_judgements(path)
         seeds = pc.count_distinct(judgements.filter(judgements["relevant"])["seed"]).as_py()
         require_seeds(path, seeds, "Mark relevant items with 1 in column 'relevant'.")
-
-
-def trained(config: Config) -> TrainingRecord:
-    """The current model, whose item tower is one of the signals."""
-    training, stale = TrainingRecord.latest(config.output), training_status.pending(config)
-    if training is None or stale:
-        raise UserError(f"{config.output} has no current model ({stale}). Run `towerline run`.")
-    return training
 
 
 def inputs(config: Config, labels: str, training: TrainingRecord) -> str:
