@@ -1,6 +1,6 @@
 """The whole config."""
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from configs.evaluation import Evaluate
 from configs.preprocessing import Data
@@ -22,7 +22,7 @@ class Config(Section):
     """The folder that every stage writes to: local, or on any Beam file system."""
     exclude_seen: bool = True
     """Never recommend what a user already has. Set it to false where repeats are wanted."""
-    seed: int = 0
+    seed: int = Field(0, ge=0, lt=2**55)
     """Seeds every random choice."""
     data: Data = Data()
     """How the log becomes examples, and how long they are kept."""

@@ -30,7 +30,7 @@ def new_by_user(
     rows = _load(task, work, layout, None)
     user_ids, item_ids = (whole(work.store.read(t.stored.file, ["id"])[0]) for t in (users, items))
     user = positions_in(rows["user"], user_ids)
-    key = mix(rows["key"].to_numpy() ^ np.uint64(work.config.seed % 2**64))
+    key = mix(rows["key"].to_numpy() ^ np.uint64(work.config.seed))
     owner = np.where(user >= 0, _owner(user), key)
     session = hash_column(rows["session"])
     columns = dict(zip(rows.column_names, rows.columns, strict=True)) | {

@@ -82,7 +82,7 @@ class Learner:
         return shards.read(self.dataset, self.settings, since, until, shuffle)
 
     def rng(self, *purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed % (1 << 63), *purpose])
+        return np.random.default_rng([self.settings.seed, *purpose])
 
     def learn(self, buffer: pa.RecordBatch, phase: str, in_day_order: bool = False) -> None:
         """One pass over the buffer: shuffled, or day by day and shuffled within each day."""

@@ -10,7 +10,7 @@ class Noise:
 
     def __init__(self, seed: int, step: tf.Tensor, stream: tf.Tensor | int = 0) -> None:
         self._key = tf.cast(stream, tf.int64) * (1 << 40) + step
-        self._draws = itertools.count(seed % (1 << 31) << 8)
+        self._draws = itertools.count(seed << 8)
 
     def uniform(self, shape: tf.Tensor) -> tf.Tensor:
         return tf.random.stateless_uniform(shape, self._seed())

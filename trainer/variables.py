@@ -8,7 +8,7 @@ import tensorflow as tf
 
 def learned(name: str, shape: tuple[int, ...], scale: float, seed: int) -> tf.Variable:
     """Starts at random. A row's start depends on the seed, the name and its position alone."""
-    rng = np.random.default_rng([seed % (1 << 63), zlib.crc32(name.encode())])
+    rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
     start = rng.random(shape, np.float32)
     start -= 0.5
     start *= scale * 12**0.5  # `scale` is the standard deviation.

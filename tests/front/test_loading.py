@@ -68,6 +68,7 @@ MISTAKES = {
     "unknown key `exlude_seen`. Did you mean `exclude_seen`?": VALID + "exlude_seen: false",
     "unknown key `epochs`. Did you mean `train.epochs`?": VALID + "epochs: 3",
     "The keys here are kind, k,": VALID + "index: {zzz: 1}",
+    "greater than or equal to 0": VALID + "seed: -1",
     "Did you mean `items.features.a.type`?": (
         VALID + "items: {path: a, id: i, features: {a: {typ: text}}}"
     ),

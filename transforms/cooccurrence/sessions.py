@@ -27,7 +27,7 @@ def session_matrix(
     matrix = csr_array((np.ones(len(rows), bool), places), shape=(len(names), item_count))
     for row in np.flatnonzero(np.diff(matrix.indptr) > most_items):
         marks = matrix.data[matrix.indptr[row] : matrix.indptr[row + 1]]
-        rng = np.random.default_rng([seed % 2**64, int(names[row]) % 2**64])
+        rng = np.random.default_rng([seed, int(names[row]) % 2**64])
         marks[:] = rng.permutation(len(marks)) < most_items
     matrix.eliminate_zeros()
     return matrix
