@@ -1,5 +1,7 @@
 """Settings that must be in place before TensorFlow is imported, on workers too."""
 
+import atexit
+import gc
 import importlib.metadata
 import os
 import sys
@@ -16,3 +18,13 @@ def prepare() -> None:
     if not has_scann_op():
         # The op's NotFoundError would take `import scann` and TFRS down. Both survive its absence.
         sys.modules["scann.scann_ops.py.scann_ops"] = None  # type: ignore[assignment]
+
+
+def collect_garbage_rarely() -> None:
+    """For a process of our own. It saves about a second.
+
+    TensorFlow and Beam are a million objects that never die. Python would walk them all again and
+    again while it imports them, and once more as it exits.
+    """
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)

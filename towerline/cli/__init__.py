@@ -11,6 +11,7 @@ import typer
 
 from towerline.cli import building, querying, starting
 from towerline.quiet import quiet
+from transforms import environment
 from transforms.exits import plain_errors
 
 app = typer.Typer(
@@ -55,4 +56,5 @@ def _before(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    environment.collect_garbage_rarely()
     app(arguments, prog_name="towerline")

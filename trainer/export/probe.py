@@ -16,6 +16,7 @@ import numpy as np
 
 from configs.errors import PublishRefused
 from trainer.export import warmup
+from transforms.environment import collect_garbage_rarely
 from transforms.served import Request, Served
 
 TIMED = 30
@@ -113,4 +114,5 @@ def _answer_until_closed() -> None:
 
 
 if __name__ == "__main__":
+    collect_garbage_rarely()
     _answer_until_closed()
