@@ -34,9 +34,9 @@ class CatchingUp:
             return
         past = self._recent_past(new)
         repeated = min(len(new), len(past))
-        counts = (np.bincount(part["item"], minlength=len(learner.active)) for part in (new, past))
+        counts = [np.bincount(part["item"], minlength=len(learner.active)) for part in (new, past)]
         steps = -(-(len(new) + repeated) // settings.batch_size)
-        chance = inclusion(*counts, repeated, steps)
+        chance = inclusion(counts[0], counts[1], repeated, steps)
         with learner.monitor.bar(self._phase, self._passes * (len(new) + repeated)):
             for _ in range(self._passes):
                 rows = learner.rng(2, learner.optimiser.steps).choice(len(past), repeated, False)
@@ -60,4 +60,4 @@ def inclusion(new: np.ndarray, past: np.ndarray, repeated: int, steps: int) -> n
     batches that long-run rates would miss its surges, and the model would learn to shun them.
     """
     drawn = repeated / max(past.sum(), 1)
-    return np.float32(1 - (1 - 1 / steps) ** new * (1 - drawn / steps) ** past)
+    return (1 - (1 - 1 / steps) ** new * (1 - drawn / steps) ** past).astype(np.float32)

@@ -9,7 +9,7 @@ import tensorflow as tf
 import tensorflow_recommenders as tfrs
 
 from benchmarks.search.vectors import Workload
-from trainer.export.exact import Vectors
+from trainer.export.exact import Vectors, take
 from trainer.export.tuning import Tuner, build_index
 from transforms.environment import has_scann_op
 
@@ -54,7 +54,8 @@ def ours(kind: str, workload: Workload) -> Built:
     index = build_index(kind, vectors, queries, seed=0)
     ladder = Tuner(index, vectors, TARGET_RECALL).ladder(queries, K)
     print(f"{kind}: {index.leaves} leaves, {ladder}")
-    return index, lambda queries: index.search(queries, *ladder[0]).items
+    index.numbers = tf.Variable(vectors.order.astype(np.int32))  # The index has its own order.
+    return index, lambda queries: take(index.numbers, index.search(queries, *ladder[0]).items)
 
 
 def save(built: Built, dimensions: int, folder: Path) -> None:

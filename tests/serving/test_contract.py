@@ -63,16 +63,15 @@ class Towers(tf.Module):
 )
 def served(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    stored, seen = Vectors(ITEM_VECTORS, ITEMS), np.full((300, 1), WITHHELD)
+    stored, seen = Vectors(ITEM_VECTORS, np.arange(len(IDS)) < ITEMS), np.full((300, 1), WITHHELD)
     settings = Index(kind=request.param, k=K, target_recall=TARGET)
     index, tuning = tune(settings, stored, USER_VECTORS[:300], seen, 0)
-    tags = Tags(
-        pa.array([[f"half={n % 2}", f"tenth={n % 10}", f"rare={n % 1000}"] for n in range(ITEMS)])
-    )
-    (folder / "withheld.txt").write_bytes(withheld_lines([WITHHELD]))
+    order, rows = stored.order[:ITEMS], stored.rows()
+    tags = Tags(pa.array([[f"half={n % 2}", f"tenth={n % 10}", f"rare={n % 1000}"] for n in order]))
+    (folder / "withheld.txt").write_bytes(withheld_lines([rows[WITHHELD]]))
     retriever = Retriever(index, stored, tags, str(folder / "withheld.txt"))
     behaviour = Behaviour(K, True, False, tuning.ladder, tuning.similar_ladder)
-    listing = Listing(np.arange(len(IDS)), IDS[:ITEMS])
+    listing = Listing(rows[:-1], IDS[order])
     save(Model(Towers(), {}, retriever, listing, None, behaviour), folder / "1")
     model = Served(str(folder / "1"))
 

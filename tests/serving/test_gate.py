@@ -46,6 +46,7 @@ def test_weights_that_are_not_finite(refused, monkeypatch):
 
 
 def test_an_index_that_misses_its_recall(refused, monkeypatch):
+    monkeypatch.setattr("trainer.export.partition.CELL_SIZE", 16)  # So that there are two leaves.
     monkeypatch.setattr(Tuner, "ladder", lambda *_, **__: [Rung(60, 1, 99)])
     refused("index.target_recall", kind="scann", target_recall=1)
 

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from trainer.distribution import cluster
-from trainer.frozen import FrozenTowers
+from trainer.frozen import FrozenTowers, SortedHashes
 from trainer.history import Histories
 from trainer.model import TwoTower
 from trainer.optimiser import Optimiser
@@ -112,3 +112,13 @@ def test_a_batch_without_any_history_has_no_stray_gradient(build, paper):
         with tf.GradientTape() as tape:
             loss = model.compute_loss((batch, np.int64(0)), training=True)
         assert not tape.gradient(loss, model.items.table).values.numpy().any()
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 255, 256, 5000])
+def test_sorted_hashes_find_what_a_binary_search_does(size):
+    rng = np.random.default_rng(size)
+    known = np.sort(rng.integers(2**63 - 1, size=size))
+    asked = np.concatenate([known, known + 1, known - 1, [0, 2**63 - 2]])
+    found, position = SortedHashes(known).find(tf.constant(asked))
+    np.testing.assert_array_equal(found, np.isin(asked, known))
+    np.testing.assert_array_equal(position, np.searchsorted(known, asked))

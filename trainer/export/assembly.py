@@ -15,7 +15,7 @@ from trainer.export.model import Behaviour, Listing, Model, save
 from trainer.export.publishing import WITHHELD, withheld_lines
 from trainer.export.requests import Names, pasts, sample
 from trainer.export.retriever import Retriever
-from trainer.export.rows import NOBODY, Found
+from trainer.export.rows import Found
 from trainer.export.tags import Tags
 from trainer.frozen import FrozenTowers
 from trainer.similar import lists
@@ -35,28 +35,27 @@ def assemble(
     tables = sorted(dataset.manifest.features.keys() & {"items", "context"})
     transforms = {table: FeatureTransform(dataset, table) for table in tables}
 
-    order = np.argsort(~catalogue.active, kind="stable")
-    rows = np.append(np.argsort(order, kind="stable"), NOBODY)  # By identity, and -1 stays -1.
-    active = order[: catalogue.active.sum()]
-    ids = catalogue.ids.take(active)
-    vectors = Vectors(values if len(active) == len(values) else values[order], len(active))
+    vectors = Vectors(values, catalogue.active)
     del values
 
     def seen(queries: Queries) -> np.ndarray:
-        return rows[pasts(queries)][:, : None if config.exclude_seen else 0]
+        return pasts(queries)[:, : None if config.exclude_seen else 0]
 
     k = config.index.k
     tuned_on, checked_on = sample(dataset, config.seed)
     queries = names.embed(towers, tuned_on)
     index, tuning = tune(config.index, vectors, queries, seen(tuned_on), config.seed)
+    order, rows = vectors.order, vectors.rows()
+    active = order[: vectors.size]
+    ids = catalogue.ids.take(active)
     queries = names.embed(towers, checked_on, transforms.get("context"))
-    best = gate.best_scores(vectors, queries, seen(checked_on), k)
+    best = gate.best_scores(vectors, queries, rows[seen(checked_on)], k)
     expected = gate.Expected(list(names.requests(checked_on)), queries, best, ids, vectors.array())
 
     similar = None
     if config.similar.labels:
         items, scores = lists.load(config.output)
-        similar = Found(rows[items[order]].astype(np.int32), scores[order])
+        similar = Found(rows[items[order]], scores[order])
     listing = Listing(rows[:-1], ids.to_numpy(zero_copy_only=False))
     behaviour = Behaviour(
         k, config.exclude_seen, names.has_seed_item, tuning.ladder, tuning.similar_ladder

@@ -6,21 +6,36 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.rows import Found
+from trainer.export.rows import NOBODY, Found
 from trainer.top import exact_top
+from transforms.arrays import stable_order
 
 SCORES_AT_ONCE = 1 << 26
 Number: TypeAlias = int | tf.Tensor
 
 
 class Vectors(tf.Module):
-    """Every item's vector. The first `size` are the catalogue, and the rest are never returned."""
+    """Every item's vector. The first `size` rows are the catalogue; the rest are never returned.
 
-    def __init__(self, values: np.ndarray, size: int | None = None) -> None:
+    Row r holds the item whose identity is `order[r]`.
+    """
+
+    def __init__(self, values: np.ndarray, active: np.ndarray | None = None) -> None:
         super().__init__()
-        self.size = len(values) if size is None else size
-        self.dimensions = values.shape[1]
-        self.values = tf.Variable(values, trainable=False)
+        active = np.ones(len(values), bool) if active is None else active
+        self.size, self.dimensions = int(active.sum()), values.shape[1]
+        self.order = np.argsort(~active, kind="stable")
+        self.values = tf.Variable(values if active.all() else values[self.order], trainable=False)
+
+    def rearrange(self, rows: np.ndarray) -> None:
+        """Puts the catalogue's rows in this order."""
+        rows = np.append(rows, np.arange(self.size, len(self.order)))
+        self.order = self.order[rows]
+        self.values = tf.Variable(self.of(rows), trainable=False)
+
+    def rows(self) -> np.ndarray:
+        """Each item's row by identity, and NOBODY for the identity -1."""
+        return np.append(stable_order(self.order), NOBODY).astype(np.int32)
 
     def catalogue(self) -> tf.Tensor:
         return tf.convert_to_tensor(self.values)[: self.size]

@@ -14,8 +14,8 @@ from trainer.export.tuning import WORTHWHILE_SHARE, Rung, Tuner, build_index
 
 EXACT_BELOW = 30_000
 """From here the leaves are nearly twice as fast. At 10,000 items the two are level."""
-USUAL_REQUESTS = 0.75
-"""The share of requests whose exclusions the first search leaves room for."""
+SECOND_SEARCH = 4
+"""What it costs, in first searches, to fill a row that its exclusions left short."""
 SEEDS = 256
 
 
@@ -36,15 +36,14 @@ def tune(
     seen: np.ndarray,
     seed: int,
 ) -> tuple[Index, Tuning]:
-    """For real `queries` [Q, D] and the items they exclude [Q, ?]."""
+    """For `queries` [Q, D] and the identities they exclude [Q, ?]. May reorder `vectors`."""
     k, kind = settings.k, settings.kind
     if kind == "auto":
         kind = "scann" if vectors.size >= EXACT_BELOW and has_scann() else "exact"
     if (informed := queries[:, :-1].any(1)).any():  # The others never reach the index.
         queries, seen = queries[informed], seen[informed]
-    top = vectors.top(queries, k).items
-    hits = [np.isin(best, own).sum() for best, own in zip(top, seen, strict=True)]
-    spare = int(np.ceil(1.25 * np.quantile(hits, USUAL_REQUESTS)))
+    top = vectors.order[vectors.top(queries, k).items]
+    spare = _spare(np.array([np.isin(b, own).sum() for b, own in zip(top, seen, strict=True)]), k)
 
     exact = Tuner(ExactIndex(vectors), vectors, settings.target_recall)
     tuner = exact
@@ -65,6 +64,12 @@ def tune(
     exact_ms = search_ms if tuner is exact else _search_ms(exact.index, queries, ladder[0])
     index = tuner.index
     return index, Tuning(index.kind, index.leaves, ladder, similar_ladder, search_ms, exact_ms)
+
+
+def _spare(hits: np.ndarray, k: int) -> int:
+    """The cheapest room to leave for exclusions, where `hits` of each query's top k are such."""
+    needed = np.ceil(1.25 * hits)  # Some of those that move up are excluded too.
+    return min(range(k + 1), key=lambda n: n / k + SECOND_SEARCH * np.mean(needed > n))
 
 
 def _search_ms(index: Index, queries: np.ndarray, rung: Rung) -> float:

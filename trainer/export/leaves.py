@@ -19,29 +19,31 @@ TILE_BYTES = 600_000
 """Codes are turned into floats this much at a time, which stays in a core's cache."""
 MAX_TILES = 12
 CHUNK = 4096
+SETS_AN_ITEM = 3
+"""With fewer sets than this for each item wanted, their maxima let far too many through."""
+SET_SIZES = (1, 1, 2, 2, 4, 4, 4, 4, 8)  # Up to each number, the largest that divides a block.
 
 
 class Shelf(tf.Module):
     """Vectors stored group by group, as 8-bit steps from their mean.
 
-    Group g holds `order[splits[g]:splits[g + 1]]`. Leaving out the mean shifts all scores alike.
+    Group g holds rows `splits[g]:splits[g + 1]`. Leaving out the mean shifts all scores alike.
     """
 
-    def __init__(
-        self, values: np.ndarray, order: np.ndarray, splits: np.ndarray, bonus: np.ndarray
-    ) -> None:
+    def __init__(self, values: np.ndarray, splits: np.ndarray, bonus: np.ndarray) -> None:
         super().__init__()
         sizes = np.diff(splits)
         blocks = np.append(0, np.cumsum(-(-sizes // BLOCK))).astype(np.int32)
         members = np.full(blocks[-1] * BLOCK, NOBODY, np.int32)
-        members[np.arange(len(order)) + np.repeat(blocks[:-1] * BLOCK - splits[:-1], sizes)] = order
+        rows = np.arange(len(values))
+        members[rows + np.repeat(blocks[:-1] * BLOCK - splits[:-1], sizes)] = rows
 
         mean = values.mean(0, dtype=np.float64).astype(np.float32)
         steps = np.maximum(np.maximum(values.max(0) - mean, mean - values.min(0)) / 127, 1e-12)
         codes = np.empty((len(members), len(mean)), np.int8)
         for start in range(0, len(members), CHUNK):
-            rows = slice(start, start + CHUNK)
-            codes[rows] = np.rint((values[members[rows]] - mean) / steps)
+            some = slice(start, start + CHUNK)
+            codes[some] = np.rint((values[members[some]] - mean) / steps)
         bonus = np.where(members == NOBODY, -np.inf, bonus[members]).astype(np.float32)
 
         self.steps = steps[None]
@@ -81,11 +83,13 @@ class LeafIndex(Index):
 
     def __init__(self, vectors: Vectors, partition: Partition) -> None:
         super().__init__()
-        values, leaves, cells = vectors.array(), partition.leaves, partition.cells
+        # A query's best items then lie close together, and are read in half the time.
+        vectors.rearrange(partition.items)
+        leaves, cells = partition.leaves, partition.cells
         self.leaves = len(leaves.centres)
         self.centres, self.bonus = tf.Variable(leaves.centres, trainable=False), leaves.bonus
-        self.cells = Shelf(cells.centres, np.arange(len(cells.bonus)), leaves.splits, cells.bonus)
-        self.items = Shelf(values, partition.items, cells.splits, np.zeros(len(values), np.float32))
+        self.cells = Shelf(cells.centres, leaves.splits, cells.bonus)
+        self.items = Shelf(vectors.array(), cells.splits, np.zeros(vectors.size, np.float32))
         self.vectors = vectors
 
     def search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
@@ -100,8 +104,10 @@ class LeafIndex(Index):
         # The nth best of some sets' maxima lets n items through or a few more, and is far cheaper
         # to find than the nth best of all. A set's items lie far apart, so few hide each other.
         items, scores = self.items.read(query, cells, kept)
-        maxima = tf.reduce_max(tf.reshape(scores, [BLOCK, -1]), 0)
-        items = _above(items, scores, maxima, count + kept // 32)
+        plenty = kept * round(self.items.usual_blocks * BLOCK) // (SETS_AN_ITEM * count)
+        size = tf.gather(SET_SIZES, tf.minimum(plenty, BLOCK))
+        maxima = tf.reduce_max(tf.reshape(scores, [size, -1]), 0)
+        items = _above(items, scores, maxima, count + (count + kept) // 32)
         return padded(best(items, dot(query, self.vectors.of(items)), count), count)
 
 

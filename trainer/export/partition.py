@@ -3,17 +3,19 @@
 import tempfile
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 from scipy.cluster.vq import kmeans2
 
+from trainer.threads import blas_threads
 from transforms.arrays import groups
 
 SAMPLES_PER_LEAF = 100
 ITERATIONS = 8
-CELL_SIZE = 16
+CELL_SIZE = 32
 OPTIMISM = 1.5
 """A group is ranked by its mean score plus this many standard deviations of its items' scores."""
 CHUNK = 1024
@@ -42,13 +44,20 @@ def partition(vectors: np.ndarray, queries: np.ndarray, seed: int) -> Partition:
     points = vectors[np.sort(sample)] @ metric
     centres = _means(points, _scann_leaves(points, count))
 
-    leaves, cells, items = [], [], []
-    for _, members in groups(_nearest(vectors, metric, centres)):
+    def divided(numbered: tuple[int, np.ndarray]) -> tuple[tuple, tuple, np.ndarray]:
+        number, members = numbered
         own = vectors[members]
-        cell = _cells(own @ metric, rng)
-        leaves.append((*_summary(own, np.zeros_like(cell), metric), [cell.max() + 1]))
-        cells.append((*_summary(own, cell, metric), np.bincount(cell)))
-        items.append(members[np.argsort(cell, kind="stable")])
+        cell = _cells(own @ metric, np.random.default_rng([seed, number]))
+        leaf = (*_summary(own, np.zeros_like(cell), metric), [cell.max() + 1])
+        cells = (*_summary(own, cell, metric), np.bincount(cell))
+        return leaf, cells, members[np.argsort(cell, kind="stable")]
+
+    chunks = np.split(vectors, range(CHUNK, len(vectors), CHUNK))
+    # Equal points leave cells empty, and k-means warns of that.
+    with blas_threads() as (pool, _), warnings.catch_warnings(action="ignore"):
+        nearest = partial(_nearest, metric @ centres.T, (centres**2).sum(1) / 2)
+        leaf_of = np.concatenate(list(pool.map(nearest, chunks)))
+        leaves, cells, items = zip(*pool.map(divided, groups(leaf_of)), strict=True)
     return Partition(_level(leaves), _level(cells), np.concatenate(items).astype(np.int32))
 
 
@@ -80,21 +89,16 @@ def _scann_leaves(points: np.ndarray, leaves: int) -> np.ndarray:
         return _renumbered(np.load(Path(folder, "datapoint_to_token.npy")))
 
 
-def _nearest(vectors: np.ndarray, metric: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def _nearest(axes: np.ndarray, offsets: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """The nearest centre has the largest x·c − c·c / 2."""
-    axes, offsets = metric @ centres.T, (centres**2).sum(1) / 2
-    nearest = np.empty(len(vectors), np.int32)
-    for start in range(0, len(vectors), CHUNK):
-        closeness = vectors[start : start + CHUNK] @ axes
-        nearest[start : start + CHUNK] = np.subtract(closeness, offsets, out=closeness).argmax(1)
-    return nearest
+    closeness = vectors @ axes
+    return np.subtract(closeness, offsets, out=closeness).argmax(1)
 
 
 def _cells(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each point's cell. k-means takes quadratic time, so a huge leaf gets larger cells."""
     count = min(-(-len(points) // CELL_SIZE), 1000)
-    with warnings.catch_warnings(action="ignore"):  # Equal points leave cells empty.
-        return _renumbered(kmeans2(points, count, ITERATIONS, minit="points", rng=rng)[1])
+    return _renumbered(kmeans2(points, count, ITERATIONS, minit="points", rng=rng)[1])
 
 
 def _summary(
@@ -106,7 +110,7 @@ def _summary(
     return centres, OPTIMISM * np.sqrt(_means(errors, group))
 
 
-def _level(parts: list[tuple]) -> Level:
+def _level(parts: tuple[tuple, ...]) -> Level:
     centres, bonus, sizes = map(np.concatenate, zip(*parts, strict=True))
     return Level(centres, bonus, np.append(0, np.cumsum(sizes)).astype(np.int32))
 

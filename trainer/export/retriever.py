@@ -11,8 +11,19 @@ import tensorflow as tf
 
 from configs.serving import MAX_K
 from trainer.export.exact import ExactIndex, Index, Number, Vectors
-from trainer.export.rows import IN_ORDER, NOBODY, Found, best, called, dot, map_rows, padded
-from trainer.export.tags import Tags
+from trainer.export.rows import (
+    NO_SCORE,
+    NOBODY,
+    Found,
+    best,
+    called,
+    dot,
+    flat,
+    in_order,
+    map_rows,
+    padded,
+)
+from trainer.export.tags import Required, Tags
 from trainer.export.tuning import Rung
 
 SELECTIVE = 32
@@ -50,24 +61,37 @@ class Retriever(tf.Module):
         required: tf.Tensor | None = None,
     ) -> Found:
         """[B, max k], for `queries` [B, D], `excluded` items [B, ?] and `required` tags [B, ?]."""
-        width = k if isinstance(k, int) else tf.reduce_max(k)
         k = tf.broadcast_to(k, tf.shape(queries)[:1])
         filters = [] if required is None else [required]
         first = self._search(queries, *ladder[0])
-        found = map_rows(partial(self._first_k, width), [*first, k, excluded, *filters], IN_ORDER)
-        is_full = tf.reduce_sum(tf.cast(found.items != NOBODY, tf.int32), 1) == k
-        rows = [*found, is_full, queries, k, excluded, *filters]
-        filled = partial(self._filled, ladder, width)
-        return tf.cond(tf.reduce_all(is_full), lambda: found, lambda: map_rows(filled, rows))
+        found, short = in_order(self._first_k, first, k, excluded, *filters)
 
-    def qualifying(self, found: Found, excluded: tf.Tensor, tags: tf.Tensor | None = None) -> Found:
+        def filled() -> Found:
+            rows = [tf.gather_nd(part, short) for part in (queries, k, excluded, *filters)]
+            again = map_rows(partial(self._filled, ladder, tf.shape(found.items)[1]), rows)
+            pairs = zip(found, again, strict=True)
+            return Found(*(tf.tensor_scatter_nd_update(old, short, new) for old, new in pairs))
+
+        return tf.cond(tf.size(short) > 0, filled, lambda: found)
+
+    def qualifying(
+        self, found: Found, excluded: tf.Tensor, required: Required | None = None
+    ) -> Found:
         """One row, in the same order, without what may not be returned."""
-        items, places = tf.raw_ops.ListDiff(x=found.items, y=excluded)
-        allowed = self.withheld.lookup(tf.cast(items, tf.int64)) < 0
-        if tags is not None:
-            allowed &= self.tags.held(items, tags)
-        places = tf.gather_nd(places, tf.where(allowed))
+        places = self._places(found.items[None], excluded[None], required)
         return Found(tf.gather(found.items, places), tf.gather(found.scores, places))
+
+    def _places(
+        self, items: tf.Tensor, excluded: tf.Tensor, required: Required | None
+    ) -> tf.Tensor:
+        """Where those of `items` [B, n] stand that may be returned, counted row after row."""
+        items, excluded = tf.cast(items, tf.int64), tf.cast(excluded, tf.int64)
+        rows = tf.range(tf.shape(items, tf.int64)[0])[:, None] * (1 << 32)
+        places = tf.raw_ops.ListDiff(x=flat(rows + items), y=flat(rows + excluded)).idx
+        allowed = self.withheld.lookup(items) < 0
+        if required is not None:
+            allowed &= self.tags.held(items, required)
+        return tf.gather_nd(places, tf.where(tf.gather(flat(allowed), places)))
 
     def _search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
         found = self.index.search(queries, count, depth, kept)
@@ -78,20 +102,26 @@ class Retriever(tf.Module):
         pairs = zip(self.popular, found, strict=True)
         return Found(*(tf.where(is_stranger, popular[:count], own) for popular, own in pairs))
 
-    def _first_k(self, width: Number, *row: tf.Tensor) -> Found:
-        items, scores, k, excluded, *required = row
-        found = self.qualifying(Found(items, scores), excluded, *map(self.tags.identify, required))
-        return padded(Found(found.items[:k], found.scores[:k]), width)
+    def _first_k(
+        self, found: Found, k: tf.Tensor, excluded: tf.Tensor, *names: tf.Tensor
+    ) -> tuple[Found, tf.Tensor]:
+        """Each row's first k that qualify, and [n, 1]: the rows that have fewer."""
+        places = self._places(found.items, excluded, self.tags.identify(*names) if names else None)
+        count = tf.shape(found.items)[1]
+        sizes = tf.math.unsorted_segment_sum(tf.ones_like(places), places // count, tf.size(k))
+        columns = tf.range(tf.reduce_max(k))
+        is_found = columns < tf.minimum(sizes, k)[:, None]
+        nth = tf.where(is_found, tf.cumsum(sizes, exclusive=True)[:, None] + columns + 1, 0)
+        places = tf.gather(tf.pad(places, [[1, 0]]), nth)
+        items = tf.where(is_found, tf.gather(flat(found.items), places), NOBODY)
+        scores = tf.where(is_found, tf.gather(flat(found.scores), places), NO_SCORE)
+        return Found(items, scores), tf.where(sizes < k)
 
     def _filled(self, ladder: Sequence[Rung], width: Number, *row: tf.Tensor) -> Found:
-        items, scores, is_full, query, k, excluded, *required = row
+        query, k, excluded, *required = row
         names = required[0] if required else tf.constant([], tf.string)
         rungs = tf.reshape(tf.constant(ladder[1:], tf.int32), [-1, 3])
-        return tf.cond(
-            is_full,
-            lambda: Found(items, scores),
-            lambda: padded(self._shared_further(query, k, excluded, names, rungs), width),
-        )
+        return padded(self._shared_further(query, k, excluded, names, rungs), width)
 
     def _further(
         self,
@@ -101,7 +131,8 @@ class Retriever(tf.Module):
         names: tf.Tensor,
         rungs: tf.Tensor,
     ) -> Found:
-        tags = self.tags.identify(names)
+        required = self.tags.identify(names[None])
+        tags = required.tags
         filtered = tf.size(tags) > 0
         pairs = tf.cond(filtered, lambda: self.tags.rarest(tags), lambda: tags)
         share = tf.where(filtered, tf.size(pairs) / self.vectors.size, 1)
@@ -110,7 +141,7 @@ class Retriever(tf.Module):
 
         def climb(step: tf.Tensor, _: Found) -> tuple[tf.Tensor, Found]:
             items, scores = self._search(query[None], *tf.unstack(rungs[step]))
-            return step + 1, self.qualifying(Found(items[0], scores[0]), excluded, tags)
+            return step + 1, self.qualifying(Found(items[0], scores[0]), excluded, required)
 
         _, found = tf.while_loop(
             lambda step, found: (step < tf.shape(rungs)[0]) & (tf.size(found.items) < k),
@@ -128,7 +159,7 @@ class Retriever(tf.Module):
                 lambda: dot(query, self.vectors.of(items)),
                 lambda: tf.gather(dot(query, self.vectors.catalogue()), items),
             )
-            return self.qualifying(Found(items, scores), excluded, tags)
+            return self.qualifying(Found(items, scores), excluded, required)
 
         items, scores = tf.cond(tf.size(found.items) < k, exact, lambda: found)
         return best(items, scores, k)

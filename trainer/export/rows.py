@@ -1,7 +1,7 @@
 """Runs a function of one row over a batch, inside the graph."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import tensorflow as tf
 
@@ -9,6 +9,8 @@ NOBODY = -1
 NO_SCORE = -1e9  # Finite, since TF Serving would write an infinity as invalid JSON.
 IN_ORDER = "SINGLE_THREADED_EXECUTOR"
 """Runs a function's ops without scheduling them. It would block on a branch or a loop."""
+
+T = TypeVar("T")
 
 
 class Found(NamedTuple):
@@ -32,12 +34,18 @@ def padded(found: Found, width: tf.Tensor) -> Found:
     )
 
 
+def flat(values: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(values, [-1])
+
+
 def dot(query: tf.Tensor, vectors: tf.Tensor) -> tf.Tensor:
     """[D] and [n, D] to [n]. `tf.linalg.matvec` becomes a slower kernel."""
-    return tf.reshape(tf.matmul(query[None], vectors, transpose_b=True), [-1])
+    return flat(tf.matmul(query[None], vectors, transpose_b=True))
 
 
-def called(function: Callable[..., Found], specs: Sequence[tf.TensorSpec]) -> Callable[..., Found]:
+def called(
+    function: Callable[..., T], specs: Sequence[tf.TensorSpec] | None = None
+) -> Callable[..., T]:
     """Keeps a function as one node of its caller's graph, with an optimised graph of its own."""
     return tf.function(
         function,
@@ -45,6 +53,12 @@ def called(function: Callable[..., Found], specs: Sequence[tf.TensorSpec]) -> Ca
         autograph=False,
         experimental_attributes={"_noinline": True},
     )
+
+
+def in_order(function: Callable[..., T], *arguments: object) -> T:
+    """Calls a function of many tiny ops, which has no branch or loop."""
+    with tf.experimental.function_executor_type(IN_ORDER):
+        return called(lambda *values: function(*values))(*arguments)
 
 
 def map_rows(

@@ -1,5 +1,7 @@
 """Which items have which tags, such as `genres=Comedy`."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +10,13 @@ import tensorflow as tf
 from trainer.export.exact import take
 
 UNKNOWN = 0
+
+
+class Required(NamedTuple):
+    """Row `rows[i]` of a request requires `tags[i]`. No pair comes twice."""
+
+    rows: tf.Tensor
+    tags: tf.Tensor
 
 
 class Tags(tf.Module):
@@ -30,9 +39,12 @@ class Tags(tf.Module):
         self.pairs = tf.Variable(pairs, trainable=False)
         self.starts = tf.Variable(starts, trainable=False)
 
-    def identify(self, names: tf.Tensor) -> tf.Tensor:
-        """One row's distinct tags. An unknown name is a tag that no item has."""
-        return tf.unique(self.numbers.lookup(tf.gather_nd(names, tf.where(names != "")))).y
+    def identify(self, names: tf.Tensor) -> Required:
+        """From `names` [B, ?]. An unknown name is a tag that no item has."""
+        cells = tf.where(names != "")
+        pairs = cells[:, 0] * (1 << 32) + self.numbers.lookup(tf.gather_nd(names, cells))
+        pairs = tf.unique(pairs).y
+        return Required(pairs // (1 << 32), pairs % (1 << 32))
 
     def rarest(self, tags: tf.Tensor) -> tf.Tensor:
         """The pairs of whichever of `tags` has the fewest items."""
@@ -43,8 +55,9 @@ class Tags(tf.Module):
     def items(self, pairs: tf.Tensor) -> tf.Tensor:
         return tf.cast(pairs % self.size, tf.int32)
 
-    def held(self, items: tf.Tensor, tags: tf.Tensor) -> tf.Tensor:
-        """For each of `items`, whether it has all of `tags`."""
-        wanted = tags[:, None] * self.size + tf.cast(items, tf.int64)
+    def held(self, items: tf.Tensor, required: Required) -> tf.Tensor:
+        """For each of `items` int64 [B, n], whether it has all the tags that its row requires."""
+        wanted = required.tags[:, None] * self.size + tf.gather(items, required.rows)
         places = tf.searchsorted(self.pairs, tf.reshape(wanted, [-1]))
-        return tf.reduce_all(take(self.pairs, tf.reshape(places, tf.shape(wanted))) == wanted, 0)
+        lacks = tf.cast(take(self.pairs, tf.reshape(places, tf.shape(wanted))) != wanted, tf.int32)
+        return tf.math.unsorted_segment_sum(lacks, required.rows, tf.shape(items)[0]) == 0

@@ -89,29 +89,53 @@ class Tuner:
     ) -> Rung | None:
         """The cheapest settings from `least` up that find the items whose scores are `truth`."""
 
-        def reaches(recall: float, depth: int, kept: int) -> bool:
-            found = recalls(self.search(queries, least.count, depth, kept).scores.numpy(), truth)
-            return found.mean() - STANDARD_ERRORS * standard_error(found) >= recall
+        def found(rows: np.ndarray, kept: int, depth: int) -> np.ndarray:
+            scores = self.search(queries[rows], least.count, depth, kept).scores
+            return recalls(scores.numpy(), truth[rows])
 
         most = min(max(64 * least.count, 4096), self.vectors.size)
         of_leaves = 1 - LEAF_MISSES * (1 - self.target_recall)
-        depth = _least(partial(reaches, of_leaves, kept=most), least.depth, deepest, tolerance)
+        by_depth = _Trials(lambda rows, depth: found(rows, most, depth), len(queries), of_leaves)
+        depth = by_depth.least(least.depth, deepest, tolerance)
         if depth is None:
             return None
-        kept = _least(partial(reaches, self.target_recall, depth), least.kept, most, tolerance)
-        return Rung(least.count, depth, kept or most)
+        by_kept = _Trials(partial(found, depth=depth), len(queries), self.target_recall)
+        return Rung(least.count, depth, by_kept.least(least.kept, most, tolerance) or most)
 
 
-def _least(enough: Callable[[int], bool], low: int, limit: int, tolerance: float) -> int | None:
-    """Nearly the least depth from `low` to `limit` that is enough. Deep trials are dear."""
-    if low > limit:
-        return None
-    high = low
-    while not enough(high):
-        if high == limit:
+class _Trials:
+    """Looks for the least value of a setting at which the queries reach a recall.
+
+    Deep trials are dear, and recall grows with the setting. So a query that did equally well at
+    the bounds found so far is not tried between them.
+    """
+
+    def __init__(
+        self, recalls_at: Callable[[np.ndarray, int], np.ndarray], queries: int, target: float
+    ) -> None:
+        self._recalls_at, self._target = recalls_at, target
+        self._below, self._above = np.zeros(queries), np.ones(queries)
+
+    def least(self, low: int, limit: int, tolerance: float) -> int | None:
+        """Within `tolerance` of the least, from `low` to `limit`. None if none is enough."""
+        if low > limit:
             return None
-        low, high = high + 1, min(2 * high, limit)
-    while high - low > tolerance * high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if enough(middle) else (middle + 1, high)
-    return high
+        high = low
+        while not self._is_enough(high):
+            if high == limit:
+                return None
+            low, high = high + 1, min(2 * high, limit)
+        while high - low > tolerance * high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if self._is_enough(middle) else (middle + 1, high)
+        return high
+
+    def _is_enough(self, value: int) -> bool:
+        found, rows = self._above.copy(), np.flatnonzero(self._below < self._above)
+        if len(rows):
+            found[rows] = self._recalls_at(rows, value)
+        if found.mean() - STANDARD_ERRORS * standard_error(found) >= self._target:
+            self._above = found
+            return True
+        self._below = found
+        return False
