@@ -34,7 +34,8 @@ def export(folder: Path) -> None:
     record = Export.latest(config.output)
     assert record is not None
     gate = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
-    table([record.search.model_dump() | {"Peak GB": peak_gb(), "The gate's process, GB": gate}])
+    held = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e9
+    table([record.search.model_dump() | {"Peak GB": peak_gb(), "With the gate's": held + gate}])
 
 
 def search_alone(folder: Path) -> None:

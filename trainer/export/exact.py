@@ -31,7 +31,9 @@ class Vectors(tf.Module):
         """Puts the catalogue's rows in this order."""
         rows = np.append(rows, np.arange(self.size, len(self.order)))
         self.order = self.order[rows]
-        self.values = tf.Variable(self.of(rows), trainable=False)
+        values = np.asarray(self.values.value())[rows]
+        del self.values  # First, as TensorFlow uses freed memory again but never gives it back.
+        self.values = tf.Variable(values, trainable=False)
 
     def rows(self) -> np.ndarray:
         """Each item's row by identity, and NOBODY for the identity -1."""
