@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from configs.errors import UserError
+from trainer.batching import ahead
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import recall
 from trainer.learner import DEPTH, Learner
@@ -40,7 +41,7 @@ def run_epochs(learner: Learner, validation: Queries, saved: str, may_save: bool
     settings, monitor, optimiser = learner.settings, learner.monitor, learner.optimiser
     at, best = _resumed(learner, saved) if files.exists(saved) else (Position(), {})
     examples = int(learner.popularity.item_counts.sum())
-    source, last_saved = _Source(learner), time.monotonic()
+    source, last_saved = TrainingDays(learner), time.monotonic()
     while at.epoch <= settings.epochs:
         with monitor.bar(f"epoch {at.epoch} of at most {settings.epochs}", examples):
             for index, buffer in enumerate(source.buffers()):
@@ -78,8 +79,8 @@ def run_epochs(learner: Learner, validation: Queries, saved: str, may_save: bool
     return at.best_epoch
 
 
-class _Source:
-    """The training days. Where they fit one buffer, they are read once."""
+class TrainingDays:
+    """Read once where they fit one buffer. Otherwise the next is read while one is learned."""
 
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
@@ -93,7 +94,7 @@ class _Source:
         # Every epoch reads the files in one order, so that a resumed run meets the same buffers.
         shuffle = learner.rng(1) if learner.settings.shuffled else None
         stream = learner.read(dataset.days[0].first_time, dataset.validation_from, shuffle)
-        for count, buffer in enumerate(stream):
+        for count, buffer in enumerate(ahead(stream)):
             self._only = None if count else buffer
             yield buffer
 

@@ -12,7 +12,7 @@ from transforms import examples
 from transforms.dataset import Dataset
 from transforms.store import damaged
 
-BUFFER_BYTES = 1 << 29
+BUFFER_BYTES = 1 << 28
 PARSE_ROWS = 1 << 14
 MIXED_FILES = 16
 

@@ -11,7 +11,6 @@ from benchmarks.training import logs, step
 from configs.loading import load
 
 PARTS = ("step", "feeding", "race")
-RACED = ("movietweetings", "movielens-small", "online-retail")
 
 
 def main() -> None:
@@ -28,7 +27,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         configs = {
             name: load(cut(LOGS[name](arguments.data)).write(Path(folder, name)))
-            for name in (RACED[some] if measures else ())
+            for name in (list(LOGS)[some] if measures else ())
         }
         for config in configs.values():
             towerline.preprocess(config)
