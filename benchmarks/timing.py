@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 _MAXRSS_PER_GB = 1e9 if sys.platform == "darwin" else 1e9 / 1024
 
@@ -24,6 +25,16 @@ def median_seconds(fn: Callable[[], object], repeats: int = 5, warmups: int = 0)
 def peak_gb() -> float:
     """This process's peak resident memory so far."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _MAXRSS_PER_GB
+
+
+def resident_gb(pid: int) -> float:
+    """What a process and its descendants hold now. One that has ended holds nothing."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0.0
+    return pages * resource.getpagesize() / 1e9 + sum(map(resident_gb, map(int, children)))
 
 
 def measured(command: Sequence[object]) -> tuple[float, float]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from trainer.batch import Lists
 from trainer.history import PAST_ITEMS
 from trainer.timeline import Timeline
-from transforms.arrays import stable_order
+from transforms.arrays import ByUser
 from transforms.dataset import Dataset
 
 RECALLED_EVENTS = 20_000_000  # Only the log's latest events are read, which bounds the memory.
@@ -24,16 +24,12 @@ class Pasts:
         user, item, time = map(np.concatenate, zip(*parts, strict=True))
         by_time = np.argsort(time, kind="stable")
         self._user, self._item, self._time = user[by_time], item[by_time], time[by_time]
-        by_user = stable_order(self._user)
-        # Rows are in order of time, so "before a time" is "before a row", which packs with a user.
-        self._keys = self._user[by_user].astype(np.int64) << 32 | by_user
-        self._item_by_user = pa.array(self._item[by_user])
+        self._by_user = ByUser(self._user, self._time)
+        self._item_by_user = pa.array(self._item[self._by_user.order])
 
     def before(self, user: np.ndarray, time: np.ndarray) -> Lists:
         """The distinct items that each user had strictly before the time, oldest first."""
-        user = user.astype(np.int64) << 32
-        rows = np.searchsorted(self._time, time)
-        starts, stops = np.searchsorted(self._keys, [user, user | rows])
+        starts, stops = self._by_user.before(user, time)
         sizes = np.minimum(stops - starts, PAST_ITEMS)
         views = pa.LargeListViewArray.from_arrays(stops - sizes, sizes, self._item_by_user)
         return Lists(np.append(0, np.cumsum(sizes)).astype(np.int32), views.flatten().to_numpy())

@@ -38,14 +38,14 @@ def softmax_loss(
 
     @tf.custom_gradient
     def loss(q: tf.Tensor, c: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-        wide_q, wide_c = tf.concat([q, offsets[0]], 1), tf.concat([c, offsets[1]], 1)
+        wide_q, wide_c = tf.concat([q, offsets[0]], 1), tf.transpose(tf.concat([c, offsets[1]], 1))
         weighted_q = q * weights[:, None]
 
         def tile(
             start: tf.Tensor, total: tf.Tensor, mean_c: tf.TensorArray, pull: tf.Tensor
         ) -> tuple:
             stop = tf.minimum(start + tile_rows, rows)
-            logits = tf.matmul(wide_q[start:stop], wide_c, transpose_b=True)
+            logits = tf.matmul(wide_q[start:stop], wide_c)
             if excluded is not None:
                 cells = slice(splits[start], splits[stop])
                 logits = _without(logits, cell_rows[cells] - start, excluded.values[cells])

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.errors import UserError
-from transforms.arrays import stable_order, whole, windows
+from transforms.arrays import ByUser, whole, windows
 from transforms.columns import Bags, Catalogue, Entities, Interactions
 from transforms.manifest import Manifest, day_name
 from transforms.store import Store
@@ -120,14 +120,9 @@ class Dataset:
         times = np.full(len(users), _NEVER) if times is None else np.asarray(times, np.int64)
         table = self._in_order(["time", "user", "item", "label"], None, None, users[users >= 0])
         table = table.filter(table["label"])
-        user = table["user"].to_numpy()
-        order = stable_order(user)
-        # Rows are in order of time, so "before a time" is "before a row", which packs with a user.
-        keys = user[order].astype(np.int64) << 32 | order
-        before = np.searchsorted(table["time"].to_numpy(), times)
-        starts, stops = np.searchsorted(keys, [users << 32, users << 32 | before])
-        splits, rows = windows(starts, stops)
-        return splits, table["item"].to_numpy()[order][rows]
+        by_user = ByUser(table["user"].to_numpy(), table["time"].to_numpy())
+        splits, rows = windows(*by_user.before(users, times))
+        return splits, table["item"].to_numpy()[by_user.order[rows]]
 
     def _feature_size(self, table: str) -> int:
         return self.manifest.features[table].size if table in self.manifest.features else 0

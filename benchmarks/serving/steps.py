@@ -1,5 +1,6 @@
 """The parts of the benchmark that import TensorFlow, each run as a process."""
 
+import os
 import resource
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from benchmarks.search import contenders
 from benchmarks.search.turns import median_ms
 from benchmarks.search.vectors import Workload
 from benchmarks.serving import model
-from benchmarks.timing import median_seconds, peak_gb, table
+from benchmarks.timing import median_seconds, peak_gb, resident_gb, table
 from trainer.export import stage
 from trainer.export.record import Export
 from trainer.frozen import FrozenTowers
@@ -34,7 +35,7 @@ def export(folder: Path) -> None:
     record = Export.latest(config.output)
     assert record is not None
     gate = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
-    held = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e9
+    held = resident_gb(os.getpid())
     table([record.search.model_dump() | {"Peak GB": peak_gb(), "With the gate's": held + gate}])
 
 

@@ -14,6 +14,7 @@ from trainer.settings import Settings
 from transforms.columns import Bags, Entities
 
 SIZE, UNIFORM, USERS, STEPS = 4096, 1024, 100_000, 8
+TURNS = 7  # So that a busy moment hits both.
 SHAPES = {  # items, the Zipf exponent of popularity, history
     "Zipf popularity": (1_000_000, 1.0, 20),
     "Flat popularity": (1_000_000, 0.0, 20),
@@ -51,10 +52,9 @@ def compare(items: int, skew: float, history: int) -> dict[str, object]:
         }
         for b in batches
     ]
-    ours_ms, stock_ms = (
-        1000 * median_seconds(steps, 3, warmups=1) / STEPS
-        for steps in (lambda: ours.learn(batches), lambda: [step(each) for each in inputs])
-    )
+    ways = (lambda: ours.learn(batches), lambda: [step(each) for each in inputs])
+    turns = [[median_seconds(way, 1) for way in ways] for _ in range(1 + TURNS)]
+    ours_ms, stock_ms = 1000 * np.median(turns[1:], 0) / STEPS
     return {"TFRS ms": stock_ms, "towerline ms": ours_ms, "Ratio": stock_ms / ours_ms}
 
 
