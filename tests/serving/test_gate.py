@@ -71,7 +71,7 @@ def compare(finished_run, model):
     names = Names(dataset.ids("users"), dataset.ids("items"), False)
     trial = TrainingRecord.latest(finished_run.output).trial()
 
-    def run(function, folder, *arguments):
+    def run(function, folder, *arguments, optimised):
         answer = function(model, *arguments)
         return {"item_ids": answer["item_ids"][:, :0]} if folder == "broken" else answer
 

@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -28,10 +27,12 @@ class Probe:
     def __init__(self, process: subprocess.Popen, log: IO[bytes]) -> None:
         self._process, self._log = process, log
 
-    def __call__(self, function: Callable[..., Any], folder: str, *arguments: object) -> Any:
+    def __call__(
+        self, function: Callable[..., Any], folder: str, *arguments: object, optimised: bool = True
+    ) -> Any:
         assert self._process.stdin and self._process.stdout
         try:
-            pickle.dump((function.__name__, folder, arguments), self._process.stdin)
+            pickle.dump((function.__name__, (folder, optimised), arguments), self._process.stdin)
             self._process.stdin.flush()
             failure, result = pickle.load(self._process.stdout)
         except (EOFError, BrokenPipeError):
@@ -100,13 +101,16 @@ def median_ms(function: Callable[[Any], object], arguments: Sequence[Any] | np.n
 def _answer_until_closed() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a library prints must stay out of the replies.
-    load = lru_cache(maxsize=1)(Served)
+    model, loaded = None, None
     requests = os.fdopen(0, "rb")
     reply: tuple[str | None, object]
     while requests.peek(1):
-        name, folder, arguments = pickle.load(requests)
+        name, source, arguments = pickle.load(requests)
         try:
-            reply = None, globals()[name](load(folder), *arguments)
+            if loaded != source:
+                model = loaded = None  # First, so that two models are never in memory.
+                model, loaded = Served(*source), source
+            reply = None, globals()[name](model, *arguments)
         except Exception as error:
             reply = f"{type(error).__name__}: {error}", None
         pickle.dump(reply, replies)

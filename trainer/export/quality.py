@@ -8,7 +8,6 @@ that came after it. Where there are none, its own trial stands in.
 import numpy as np
 
 from configs.errors import PublishRefused
-from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import recall
 from trainer.export import probe
 from trainer.export.record import Export, Quality
@@ -49,10 +48,15 @@ def compare(
     queries, k = trial.queries.take(rows), served.quality.k if served.quality else 10
     since = int(queries.time.min())
 
+    requests = [r | {"k": np.full(len(r["user_id"]), k)} for r in names.requests(queries)]
+
     def measured(folder: str) -> Quality:
-        return Quality(
-            since=since, queries=len(rows), k=k, recall=_recall(run, folder, queries, names, k)
+        # The staged model is loaded already. Optimising the other would cost more than it saves.
+        answer = run(
+            probe.answers, folder, "recommend_filtered", requests, optimised=folder == staged
         )
+        hits = (answer["item_ids"] == as_ids(names.items, queries.item)[:, None]).any(1)
+        return Quality(since=since, queries=len(rows), k=k, recall=hits.mean())
 
     new_live = measured(staged)
     try:
@@ -83,9 +87,3 @@ def compare(
 def _fell(old: Quality, new: Quality, max_drop: float) -> bool:
     noise = sum(q.recall * (1 - q.recall) / q.queries for q in (old, new)) ** 0.5
     return old.recall - new.recall > max(max_drop * old.recall, STANDARD_ERRORS * noise)
-
-
-def _recall(run: probe.Probe, folder: str, queries: Queries, names: Names, k: int) -> float:
-    requests = [r | {"k": np.full(len(r["user_id"]), k)} for r in names.requests(queries)]
-    found = run(probe.answers, folder, "recommend_filtered", requests)["item_ids"]
-    return float((found == as_ids(names.items, queries.item)[:, None]).any(1).mean())

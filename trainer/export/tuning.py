@@ -20,6 +20,8 @@ RUNG_GROWTH = 4
 MAX_COUNT = 4096
 DEEP_QUERIES = 128
 STANDARD_ERRORS = 2.5
+FIRST_LOOK = 32
+"""So many queries are enough to give up a setting that is far too low."""
 
 
 class Rung(NamedTuple):
@@ -93,7 +95,7 @@ class Tuner:
             scores = self.search(queries[rows], least.count, depth, kept).scores
             return recalls(scores.numpy(), truth[rows])
 
-        most = min(max(64 * least.count, 4096), self.vectors.size)
+        most = min(max(16 * least.count, 4096), self.vectors.size)
         of_leaves = 1 - LEAF_MISSES * (1 - self.target_recall)
         by_depth = _Trials(lambda rows, depth: found(rows, most, depth), len(queries), of_leaves)
         depth = by_depth.least(least.depth, deepest, tolerance)
@@ -132,8 +134,12 @@ class _Trials:
 
     def _is_enough(self, value: int) -> bool:
         found, rows = self._above.copy(), np.flatnonzero(self._below < self._above)
-        if len(rows):
-            found[rows] = self._recalls_at(rows, value)
+        for some in (rows[rows < FIRST_LOOK], rows[rows >= FIRST_LOOK]):
+            if len(some):
+                found[some] = self._recalls_at(some, value)
+            first = found[:FIRST_LOOK]
+            if first.mean() + STANDARD_ERRORS * standard_error(first) < self._target:
+                return False
         if found.mean() - STANDARD_ERRORS * standard_error(found) >= self._target:
             self._above = found
             return True
