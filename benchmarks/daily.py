@@ -1,7 +1,8 @@
 """Daily updates on The Complete Journey: what a day costs, and what it does for quality.
 
-Three exports are scored on the log's last week, which none has seen: one frozen 14 days before
-that week, the same one after 14 daily updates, and one trained from scratch on the same days.
+The log's end is cut into fortnights. For each, three exports are scored on the week after it, which
+none has seen: one trained before the fortnight and frozen, the same one after 14 daily updates, and
+one trained from scratch on the same days.
 """
 
 import argparse
@@ -9,6 +10,9 @@ import shutil
 import statistics
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +21,14 @@ import pyarrow.compute as pc
 
 import towerline
 from benchmarks.timing import measured, table
+from configs.serving import MAX_WIDTH
 from towerline import demo
 from trainer.evaluation.queries import held_out
 from transforms import versions
 from transforms.dataset import Dataset
 from transforms.store import write_table
 
-TEST_DAYS, K = 7, 100
+TEST_DAYS, TIMED_DAYS, QUERIES = 7, 2, 20_000
 DEFAULTS = "index.kind=auto"  # The demo's config differs from the defaults in this alone.
 
 
@@ -41,45 +46,50 @@ def timed_run(config: str, output: str) -> tuple[float, float]:
     return measured([sys.executable, "-m", "towerline", "run", config, *settings])
 
 
-def recalls(config: str, since: str, exports: dict[str, str], limit: int) -> dict[str, float]:
+def recall(dataset: Dataset, week: list[str], version: str) -> float:
     """Each query brings its user's whole past, and asks for an item that is new to them."""
-    everything = towerline.load(config, ["output=everything"])
-    towerline.preprocess(everything)
-    dataset = Dataset.open(everything.output)
-    start = next(day.first_time for day in dataset.days if day.name >= since)
-    queries = held_out(dataset, start, None, exclude_seen=True, limit=limit, seed=0)
-    users, items = (np.array(dataset.ids(name).to_pylist()) for name in ("users", "items"))
-    results = {}
-    for name, version in exports.items():
-        recommender, hits = towerline.Recommender(version), 0
-        for row in range(len(queries)):
-            past = items[queries.past_items[queries.past_starts[row] : queries.past_ends[row]]]
-            found = recommender.recommend(users[queries.user[row]], past.tolist(), K)
-            hits += items[queries.item[row]] in [each.item for each in found]
-        results[name] = hits / len(queries)
-    return results
+    from transforms.served import Served, as_ids, padded
+
+    days = [day for day in dataset.days if day.name in week]
+    queries = held_out(dataset, days[0].first_time, days[-1].last_time + 1, True, QUERIES, seed=0)
+    model, users, items, hits = Served(version), dataset.ids("users"), dataset.ids("items"), 0
+    for some in map(queries.take, np.array_split(np.arange(len(queries)), 1 + len(queries) // 200)):
+        history = as_ids(items, padded(*some.histories(MAX_WIDTH)))
+        found = model.call(
+            "serving_default", {"user_id": as_ids(users, some.user), "history": history}
+        )
+        hits += (found["item_ids"] == as_ids(items, some.item)[:, None]).sum()
+    return hits / len(queries)
 
 
-def measure(folder: Path, updates: int, quick: bool) -> None:
+def untimed(config: str, output: str, *stages: str) -> None:
+    for stage in stages:
+        getattr(towerline, stage)(towerline.load(config, [DEFAULTS, f"output={output}"]))
+
+
+def measure(folder: Path, fortnights: int, updates: int, quick: bool) -> None:
     logs = daily_logs(quick)
     days = list(logs)
-    first, new = days[: -TEST_DAYS - updates], days[-TEST_DAYS - updates : -TEST_DAYS]
+    starts = [len(days) - TEST_DAYS - updates * left for left in range(fortnights, -1, -1)]
     if quick:
         products, sold = demo.products(), pa.concat_tables(logs.values())["product_id"]
         kept = products.filter(pc.is_in(products["product_id"], sold))
         write_table(str(folder / "products.parquet"), kept)
-    config = demo.write_inputs(str(folder), {day: logs[day] for day in first})
-    timed_run(config, "daily")
-    frozen = shutil.copytree(versions.newest(str(folder / "daily")), folder / "frozen")
-    costs = []
-    for day in new:
-        demo.write_inputs(str(folder), {day: logs[day]})
-        costs.append(timed_run(config, "daily"))
-    runs = {
-        "From scratch": [timed_run(config, "scratch")],
-        "One new day": costs,
-        "Nothing new": [timed_run(config, "daily") for _ in range(3)],
-    }
+    config = demo.write_inputs(str(folder), {day: logs[day] for day in days[: starts[0]]})
+    timed_run(config, f"scratch-{starts[0]}")
+    runs: dict[str, list] = {"From scratch": [], "One new day": []}
+    worker = ProcessPoolExecutor(1, get_context("spawn"))  # So that this process stays small.
+    for start, stop in pairwise(starts):
+        output = shutil.copytree(folder / f"scratch-{start}", folder / f"daily-{stop}").name
+        for day in days[start:stop]:
+            demo.write_inputs(str(folder), {day: logs[day]})
+            if day in days[stop - TIMED_DAYS : stop]:
+                runs["One new day"].append(timed_run(config, output))
+            else:  # The export changes nothing that the next day learns.
+                worker.submit(untimed, config, output, "preprocess", "train").result()
+        runs["From scratch"].append(timed_run(config, f"scratch-{stop}"))
+    worker.shutdown()
+    runs["Nothing new"] = [timed_run(config, output) for _ in range(3)]
     seconds = {name: statistics.median(s for s, _ in each) for name, each in runs.items()}
     table(
         [
@@ -94,27 +104,28 @@ def measure(folder: Path, updates: int, quick: bool) -> None:
     )
 
     demo.write_inputs(str(folder), logs)
-    exports = {
-        "From scratch": versions.newest(str(folder / "scratch")),
-        f"After {updates} updates": versions.newest(str(folder / "daily")),
-        "Frozen": str(frozen),
-    }
-    scores = recalls(config, days[-TEST_DAYS], exports, 200 if quick else 10_000)
-    table(
-        [
-            {"Model": name, f"Recall@{K}": recall, "Ratio": recall / scores["From scratch"]}
-            for name, recall in scores.items()
-        ]
-    )
+    untimed(config, "everything", "preprocess")
+    dataset, rows = Dataset.open(str(folder / "everything")), []
+    for start, stop in pairwise(starts):
+        outputs = (f"scratch-{start}", f"daily-{stop}", f"scratch-{stop}")
+        week = days[stop : stop + TEST_DAYS]
+        frozen, updated, scratch = (
+            recall(dataset, week, versions.newest(str(folder / output))) for output in outputs
+        )
+        scores = {"Frozen": frozen, "Updated": updated, "From scratch": scratch}
+        rows.append({"Week from": week[0]} | scores | {"Updated over scratch": updated / scratch})
+    table(rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a dozen households, and 1 update")
-    quick = parser.parse_args().quick
+    parser.add_argument("--quick", action="store_true", help="a dozen households, and 2 updates")
+    parser.add_argument("--fortnights", type=int, default=3)
+    options = parser.parse_args()
     print(demo.CREDIT)
+    fortnights, updates = (1, TIMED_DAYS) if options.quick else (options.fortnights, 14)
     with tempfile.TemporaryDirectory() as folder:
-        measure(Path(folder), 1 if quick else 14, quick)
+        measure(Path(folder), fortnights, updates, options.quick)
 
 
 if __name__ == "__main__":
