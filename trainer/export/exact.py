@@ -65,6 +65,8 @@ class Index(tf.Module, ABC):
     kind: str
     leaves: int
     """The greatest depth."""
+    leaf_misses = 0.4
+    """The share of the permitted misses that choosing leaves may cause."""
 
     @abstractmethod
     def search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:

@@ -14,6 +14,7 @@ MIN_ITEMS = 16  # ScaNN learns 16 codes for each block of dimensions.
 
 class ScannOpIndex(Index):
     kind = "scann-op"
+    leaf_misses = 0.9  # It reads whole leaves, so one more costs far more than rescoring does.
 
     def __init__(self, values: np.ndarray, seed: int) -> None:
         from scann.scann_ops.py import scann_ops  # Here, as it loads under TensorFlow 2.20 alone.

@@ -14,8 +14,6 @@ from trainer.export.scann_op import MIN_ITEMS, ScannOpIndex
 
 WORTHWHILE_SHARE = 0.4
 """Reading more of the leaves than this is no faster than exact search."""
-LEAF_MISSES = 0.4
-"""The share of the permitted misses that choosing leaves may cause."""
 RUNG_GROWTH = 4
 MAX_COUNT = 4096
 DEEP_QUERIES = 128
@@ -96,7 +94,7 @@ class Tuner:
             return recalls(scores.numpy(), truth[rows])
 
         most = min(max(16 * least.count, 4096), self.vectors.size)
-        of_leaves = 1 - LEAF_MISSES * (1 - self.target_recall)
+        of_leaves = 1 - self.index.leaf_misses * (1 - self.target_recall)
         by_depth = _Trials(lambda rows, depth: found(rows, most, depth), len(queries), of_leaves)
         depth = by_depth.least(least.depth, deepest, tolerance)
         if depth is None:
