@@ -7,7 +7,7 @@ import numpy as np
 
 from transforms.served import Served
 
-ROUNDS = 4
+ROUNDS = 20
 SECONDS_A_TURN = 0.2
 
 
