@@ -13,7 +13,7 @@ from trainer.export.status import has_scann
 from trainer.export.tuning import WORTHWHILE_SHARE, Rung, Tuner, build_index
 
 EXACT_BELOW = 30_000
-"""From here the leaves are nearly twice as fast. At 10,000 items the two are level."""
+"""From here the leaves are twice as fast. Below, they save too little to miss items for."""
 SECOND_SEARCH = 4
 """What it costs, in first searches, to fill a row that its exclusions left short."""
 SEEDS = 256
