@@ -13,6 +13,7 @@ from trainer.model import CHUNK, TwoTower
 from trainer.optimiser import model_variables, restore
 from trainer.record import TrainingRecord, read_arrays
 from trainer.towers import query_vectors
+from trainer.variables import take
 from transforms.dataset import Dataset
 
 Features = tuple[tf.RaggedTensor, tf.RaggedTensor]
@@ -36,8 +37,8 @@ class SortedHashes(tf.Module):
 
     def find(self, hashes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Whether each of `hashes` [n] is known, and how many known ones lie below it."""
-        known, starts = tf.convert_to_tensor(self.hashes), tf.convert_to_tensor(self.starts)
-        start = tf.gather(starts, tf.bitwise.right_shift(hashes, self.shift))
+        known = tf.convert_to_tensor(self.hashes)
+        start = take(self.starts, tf.bitwise.right_shift(hashes, self.shift))
         near = tf.gather(known, start[:, None] + self.window)
         position = start + tf.raw_ops.LowerBound(sorted_inputs=near, values=hashes[:, None])[:, 0]
         return tf.gather(known, position) == hashes, position
@@ -65,15 +66,13 @@ class FrozenTable(tf.Module):
         hashes = id_hashes(ids)
         found, position = self.hashes.find(hashes)
         hashed = tf.cast(hashes % self.buckets, tf.int32) + self.size
-        return found, tf.where(
-            found, tf.gather(tf.convert_to_tensor(self.identities), position), hashed
-        )
+        return found, tf.where(found, take(self.identities, position), hashed)
 
     def lookup(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """[n] strings → whether each is known, and its input vector, which is zero for ""."""
         found, row = self.find(ids)
         row = tf.where(ids == "", self.size + self.buckets, row)
-        return found, tf.gather(tf.convert_to_tensor(self.vectors), row)
+        return found, take(self.vectors, row)
 
 
 class FrozenTowers(tf.Module):

@@ -1,4 +1,4 @@
-"""Variables whose names are their keys in a checkpoint."""
+"""Variables whose names are their keys in a checkpoint, and how a served model reads them."""
 
 import zlib
 
@@ -19,6 +19,11 @@ def given(name: str, value: np.ndarray | tf.Tensor | float) -> tf.Variable:
     """Set from outside the gradient. Replicas all write the same, so the first write holds."""
     first = tf.VariableAggregation.ONLY_FIRST_REPLICA
     return tf.Variable(value, trainable=False, aggregation=first, name=name)
+
+
+def take(table: tf.Variable, rows: tf.Tensor) -> tf.Tensor:
+    """After one gather from a variable itself, TensorFlow copies it whole for every other read."""
+    return tf.gather(tf.convert_to_tensor(table), rows)
 
 
 def name_of(variable: tf.Variable) -> str:

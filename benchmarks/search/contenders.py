@@ -9,8 +9,9 @@ import tensorflow as tf
 import tensorflow_recommenders as tfrs
 
 from benchmarks.search.vectors import Workload
-from trainer.export.exact import Vectors, take
+from trainer.export.exact import Vectors
 from trainer.export.tuning import Tuner, build_index
+from trainer.variables import take
 from transforms.environment import has_scann_op
 
 K = 100

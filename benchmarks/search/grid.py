@@ -10,6 +10,7 @@ from scann import scann_ops_pybind
 from benchmarks.search.contenders import TARGET_RECALL, K
 from benchmarks.search.vectors import Workload
 from benchmarks.timing import median_seconds, table
+from trainer.top import exact_top
 
 LEAVES = (2000, 4000)
 RESCORED = {1: (125, 150, 200, 300), 2: (300, 400, 500, 650, 900)}  # By dimensions a block.
@@ -19,7 +20,7 @@ DEEPEST = 300
 def grid(workload: Workload) -> None:
     """On the searcher that the layer builds, where one build serves many settings."""
     queries = workload.tuning_queries[:300]
-    kth = np.array([np.partition(workload.items @ query, -K)[-K] for query in queries])
+    kth = exact_top(workload.items, queries, K)[1][:, -1]
 
     def reaches(search: partial, searched: int) -> bool:
         return np.mean(search(searched)[1] >= kth[:, None] - 1e-5) >= TARGET_RECALL

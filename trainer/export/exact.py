@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from trainer.export.rows import NOBODY, Found
 from trainer.top import exact_top
+from trainer.variables import take
 from transforms.arrays import stable_order
 
 SCORES_AT_ONCE = 1 << 26
@@ -52,11 +53,6 @@ class Vectors(tf.Module):
 
     def of(self, items: tf.Tensor) -> tf.Tensor:
         return take(self.values, items)
-
-
-def take(table: tf.Variable, rows: tf.Tensor) -> tf.Tensor:
-    """After one gather from a variable itself, TensorFlow copies it whole for every other read."""
-    return tf.gather(tf.convert_to_tensor(table), rows)
 
 
 class Index(tf.Module, ABC):

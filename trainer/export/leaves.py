@@ -9,9 +9,10 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.exact import Index, Number, Vectors, take
+from trainer.export.exact import Index, Number, Vectors
 from trainer.export.partition import Partition
-from trainer.export.rows import IN_ORDER, NO_SCORE, NOBODY, Found, best, dot, map_rows, padded
+from trainer.export.rows import IN_ORDER, NO_SCORE, NOBODY, Found, best, dot, flat, map_rows, padded
+from trainer.variables import take
 
 BLOCK = 8
 """A gather costs about as much for 8 rows as for one, so groups are padded to whole blocks."""
@@ -65,8 +66,8 @@ class Shelf(tf.Module):
         for tile in self._tiles(blocks, count):
             codes = tf.reshape(take(self.codes, tile), [-1, self.steps.size])
             scores.append(tf.matmul(scaled, tf.cast(codes, tf.float32), transpose_b=True))
-        members, bonus = (tf.reshape(take(t, blocks), [-1]) for t in (self.members, self.bonus))
-        return members, tf.reshape(tf.concat(scores, 1), [-1]) + bonus
+        members, bonus = (flat(take(t, blocks)) for t in (self.members, self.bonus))
+        return members, flat(tf.concat(scores, 1)) + bonus
 
     def _tiles(self, blocks: tf.Tensor, groups: Number) -> list[tf.Tensor]:
         """A graph's shape is fixed, so tiles are cut for the usual size of so many groups."""

@@ -9,11 +9,11 @@ import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from configs.serving import MAX_K, MAX_WIDTH
-from trainer.export.exact import take
 from trainer.export.retriever import Retriever, stranger
 from trainer.export.rows import IN_ORDER, NOBODY, Found, map_rows, padded
 from trainer.export.tuning import Rung
 from trainer.frozen import FrozenTowers
+from trainer.variables import take
 from transforms.graph import FeatureTransform
 
 Tensors = dict[str, tf.Tensor]

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from trainer.export.exact import take
+from trainer.export.rows import flat
+from trainer.variables import take
 
 UNKNOWN = 0
 
@@ -58,6 +59,6 @@ class Tags(tf.Module):
     def held(self, items: tf.Tensor, required: Required) -> tf.Tensor:
         """For each of `items` int64 [B, n], whether it has all the tags that its row requires."""
         wanted = required.tags[:, None] * self.size + tf.gather(items, required.rows)
-        places = tf.searchsorted(self.pairs, tf.reshape(wanted, [-1]))
+        places = tf.searchsorted(self.pairs, flat(wanted))
         lacks = tf.cast(take(self.pairs, tf.reshape(places, tf.shape(wanted))) != wanted, tf.int32)
         return tf.math.unsorted_segment_sum(lacks, required.rows, tf.shape(items)[0]) == 0
