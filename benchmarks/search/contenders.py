@@ -21,7 +21,8 @@ Built = tuple[tf.Module, Callable[[tf.Tensor], tf.Tensor]]
 # Leaves, leaves searched, dimensions a block, and items rescored.
 BY_HAND = (2000, 60, 2, 400)
 BY_GRID = {"unit": (2000, 14, 1, 200), "trend": (2000, 15, 2, 400)}
-"""The fastest that reached the target in `--grid`."""
+"""From `--grid`. With a trend, recall varies by build: the grid's fastest fell to 0.91 in another,
+so this one rescores more."""
 
 
 def contenders(shape: str) -> dict[str, Callable[[Workload], Built]]:
