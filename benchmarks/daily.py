@@ -24,9 +24,9 @@ from benchmarks.timing import measured, table
 from configs.serving import MAX_WIDTH
 from towerline import demo
 from trainer.evaluation.queries import held_out
-from transforms import versions
 from transforms.dataset import Dataset
-from transforms.store import write_table
+from transforms.storage import versions
+from transforms.storage.store import write_table
 
 TEST_DAYS, TIMED_DAYS, QUERIES = 7, 2, 20_000
 DEFAULTS = "index.kind=auto"  # The demo's config differs from the defaults in this alone.

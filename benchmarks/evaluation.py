@@ -14,8 +14,8 @@ from benchmarks.timing import median_seconds, peak_gb, table
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import ranks, recall
 from trainer.evaluation.stage import measure
-from trainer.record import TrainingRecord
-from trainer.threads import blas_threads
+from trainer.ops.threads import blas_threads
+from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 
 DIMENSIONS = 64

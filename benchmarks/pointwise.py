@@ -11,10 +11,10 @@ from pathlib import Path
 import configs
 from benchmarks.timing import table
 from configs.loading import load
-from pipeline.preprocess import preprocess
+from pipeline.preprocess.stage import preprocess
 from trainer.evaluation.record import MODEL
 from trainer.evaluation.stage import evaluate
-from trainer.training import train
+from trainer.training.stage import train
 
 LOGS = {
     "movietweetings-100k": ("ratings.dat", "movies.dat"),

@@ -74,8 +74,8 @@ def write_log(folder: Path, shape: Shape) -> None:
 
 def ours(folder: Path, shape: Shape) -> tuple[float, float]:
     from configs.config import Config
-    from pipeline.preprocess import preprocess
-    from transforms.progress import console
+    from pipeline.preprocess.stage import preprocess
+    from transforms.runtime.progress import console
 
     settings = {
         "log": {"path": f"{folder}/log", "user": "user", "item": "item", "time": "time"},
@@ -83,7 +83,7 @@ def ours(folder: Path, shape: Shape) -> tuple[float, float]:
         "output": f"{folder}/output",
     }
     if shape.features:
-        import pipeline.features  # noqa: F401  Imports are not timed.
+        import pipeline.tables.features  # noqa: F401  Imports are not timed.
 
         kinds = {"title": "text", "genres": "multi_hot", "price": "numeric"}
         features = {name: {"type": kind} for name, kind in kinds.items()}

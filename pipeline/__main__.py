@@ -3,9 +3,9 @@
 import argparse
 
 from configs.loading import load
-from transforms.exits import plain_errors
-from transforms.lock import locked
-from transforms.progress import say
+from transforms.runtime.exits import plain_errors
+from transforms.runtime.progress import say
+from transforms.storage.lock import locked
 
 
 def main() -> None:
@@ -19,9 +19,9 @@ def main() -> None:
     arguments, beam_flags = parser.parse_known_args()
     with plain_errors():
         config = load(arguments.config, arguments.overrides)
-        from pipeline.cooccurrence import count
-        from pipeline.preprocess import preprocess
-        from pipeline.status import pending
+        from pipeline.jobs.cooccurrence import count
+        from pipeline.preprocess.stage import preprocess
+        from pipeline.preprocess.status import pending
 
         with locked(config.output):
             reason = pending(config)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from configs.config import Config
 from configs.loading import load
 from pipeline.runner import check_flags
-from transforms.exits import storage_errors
-from transforms.lock import locked
+from transforms.runtime.exits import storage_errors
+from transforms.storage.lock import locked
 
 Source = Config | str | os.PathLike[str]
 """A config, or the path of one."""

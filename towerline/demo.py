@@ -15,10 +15,10 @@ from configs.loading import absolute, load
 from towerline.recommender import Recommender
 from towerline.stages import run
 from towerline.terminal import ranked, show, show_evaluation, show_table
-from transforms import files
 from transforms.dataset import Dataset
-from transforms.progress import say
-from transforms.store import write_table
+from transforms.runtime.progress import say
+from transforms.storage import files
+from transforms.storage.store import write_table
 
 CREDIT = (
     "The data is The Complete Journey, by 84.51°. Its R package describes it as household "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from configs.loading import absolute
-from pipeline.negatives import Written, write_negatives
+from pipeline.jobs.negatives import Written, write_negatives
 from towerline.access import Source, writing
 
 
@@ -17,7 +17,7 @@ def batch(
     beam_flags: Sequence[str] = (),
 ) -> list[str]:
     """Writes every user's top k into the folder `to`, and returns the files."""
-    from pipeline.batch import batch
+    from pipeline.jobs.recommend import batch
 
     with writing(config, beam_flags) as config:
         return batch(config, absolute(to), format, k, beam_flags)
@@ -37,7 +37,7 @@ def labelling_sheet(
     beam_flags: Sequence[str] = (),
 ) -> int:
     """Writes pairs of items to judge, and returns how many. Filled in, it is `similar.labels`."""
-    from pipeline.cooccurrence import count
+    from pipeline.jobs.cooccurrence import count
     from trainer.similar.sheet import write_sheet
 
     with writing(config, beam_flags) as config:

@@ -12,10 +12,10 @@ import pyarrow as pa
 from configs.errors import UserError
 from configs.serving import MAX_K, MAX_WIDTH
 from towerline.access import Source, loaded
-from transforms import files, versions
 from transforms.arrays import positions_in, whole
 from transforms.dataset import Dataset
-from transforms.store import read_table
+from transforms.storage import files, versions
+from transforms.storage.store import read_table
 
 Value = str | float | Sequence[str] | Sequence[float]
 _OWN_INPUTS = {"user_id", "history", "seed_item", "item_id"}

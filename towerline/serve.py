@@ -9,11 +9,11 @@ from pathlib import Path
 
 from configs.errors import UserError
 from towerline.access import Source, loaded
-from trainer.export import deployment
-from trainer.export.deployment import GRPC_PORT, MODEL_NAME, MOUNT, REST_PORT
-from trainer.export.record import Export
-from transforms import versions
-from transforms.progress import say
+from trainer.export.release import deployment
+from trainer.export.release.deployment import GRPC_PORT, MODEL_NAME, MOUNT, REST_PORT
+from trainer.export.release.record import Export
+from transforms.runtime.progress import say
+from transforms.storage import versions
 
 BINARY = "tensorflow_model_server"
 EVERYWHERE = "0.0.0.0"

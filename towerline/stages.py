@@ -9,18 +9,18 @@ from contextlib import contextmanager
 
 from configs.config import Config
 from configs.errors import PublishRefused, UserError
-from pipeline import status as preprocessing
+from pipeline.preprocess import status as preprocessing
 from towerline.access import Source, writing
 from towerline.report import status as reporting
-from trainer import status as training
 from trainer.evaluation import status as evaluation
-from trainer.export import publishing
 from trainer.export import status as exporting
-from trainer.export.record import Export
-from trainer.record import TrainingRecord
+from trainer.export.release import publishing
+from trainer.export.release.record import Export
 from trainer.similar import status as similarity
+from trainer.training import status as training
+from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
-from transforms.progress import say
+from transforms.runtime.progress import say
 
 Done = dict[str, str]
 """The stages that ran, in order, each with its reason."""
@@ -78,7 +78,7 @@ def rollback(config: Source) -> Export:
 
 def erase(config: Source, users: Sequence[str], beam_flags: Sequence[str] = ()) -> None:
     """Removes users from the stored data for good, and renews what was derived from it."""
-    from pipeline.erase import erase
+    from pipeline.events.erase import erase
 
     if isinstance(users, str):
         raise UserError(f"`users` takes a list, such as [{users!r}].")
@@ -91,7 +91,7 @@ def erase(config: Source, users: Sequence[str], beam_flags: Sequence[str] = ()) 
 
 def _preprocess(config: Config, beam_flags: Sequence[str]) -> Done:
     def work() -> None:
-        from pipeline.preprocess import preprocess
+        from pipeline.preprocess.stage import preprocess
 
         preprocess(config, beam_flags)
 
@@ -100,7 +100,7 @@ def _preprocess(config: Config, beam_flags: Sequence[str]) -> Done:
 
 def _train(config: Config) -> Done:
     def work() -> None:
-        from trainer.training import train
+        from trainer.training.stage import train
 
         train(config)
 
@@ -118,7 +118,7 @@ def _evaluate(config: Config) -> Done:
 
 def _similar(config: Config, beam_flags: Sequence[str]) -> Done:
     def work() -> None:
-        from pipeline.cooccurrence import count
+        from pipeline.jobs.cooccurrence import count
         from trainer.similar.stage import fit
 
         count(config, beam_flags)

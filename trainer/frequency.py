@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from trainer.variables import given
+from trainer.model.variables import given
 
 
 class StreamingFrequency(tf.keras.layers.Layer):

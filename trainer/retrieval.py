@@ -7,7 +7,7 @@ import tensorflow as tf
 import tensorflow_recommenders as tfrs
 
 from trainer.frequency import StreamingFrequency
-from trainer.softmax import softmax_loss
+from trainer.ops.softmax import softmax_loss
 
 
 class Columns(NamedTuple):

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from configs.loading import load
-from trainer import status
-from transforms.exits import plain_errors
-from transforms.lock import locked
-from transforms.progress import say
+from trainer.training import status
+from transforms.runtime.exits import plain_errors
+from transforms.runtime.progress import say
+from transforms.storage.lock import locked
 
 
 def main(
@@ -19,8 +19,8 @@ def main(
     """Trains on the data set in CONFIG's output, alone or as the part that TF_CONFIG names."""
     with plain_errors():
         loaded = load(config, overrides or ())
-        from trainer.distribution import cluster
-        from trainer.training import train
+        from trainer.training.distribution import cluster
+        from trainer.training.stage import train
 
         with locked(loaded.output) if cluster().is_chief else nullcontext():
             if status.pending(loaded):

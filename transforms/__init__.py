@@ -1,5 +1,5 @@
 """What a feature is, and how a data set is stored."""
 
-from transforms import environment
+from transforms.runtime import environment
 
 environment.prepare()

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from configs.errors import UserError
 from transforms.arrays import ByUser, whole, windows
 from transforms.columns import Bags, Catalogue, Entities, Interactions
-from transforms.manifest import Manifest, day_name
-from transforms.store import Store
+from transforms.storage.manifest import Manifest, day_name
+from transforms.storage.store import Store
 
 _INTERACTION_COLUMNS = [column.name for column in fields(Interactions)]
 _NEVER = np.iinfo(np.int64).max

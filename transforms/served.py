@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 from tensorflow.python.saved_model.loader_impl import SavedModelLoader
 
 from configs.errors import UserError
-from transforms.environment import has_scann_op
+from transforms.runtime.environment import has_scann_op
 
 Request = Mapping[str, Any]
 """By input: an array, or a list with one value or one list for each row."""

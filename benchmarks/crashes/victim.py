@@ -24,7 +24,12 @@ Costs = dict[str, dict[Unit, float]]
 # Victims fork from a process that has done the imports, so that kills land in the work itself.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["towerline.stages", "pipeline.features", "trainer.training", "trainer.export.stage"]
+    [
+        "towerline.stages",
+        "pipeline.tables.features",
+        "trainer.training.stage",
+        "trainer.export.stage",
+    ]
 )
 
 

@@ -11,14 +11,14 @@ from unittest.mock import patch
 import numpy as np
 
 from configs.loading import load
-from pipeline import status
-from pipeline.preprocess import preprocess
+from pipeline.preprocess import status
+from pipeline.preprocess.stage import preprocess
 from towerline.simulate import World, simulate
 from trainer.evaluation.lists import inner_products, top_lists
 from trainer.evaluation.ranking import ranks, recall
-from trainer.record import FOLDER, TrainingRecord
 from trainer.retrieval import Retrieval
-from trainer.training import train
+from trainer.training.record import FOLDER, TrainingRecord
+from trainer.training.stage import train
 from transforms.dataset import Dataset
 
 LISTS = 1000
@@ -37,7 +37,7 @@ class Trained:
         if status.pending(config):
             preprocess(config)
         shutil.rmtree(Path(config.output, FOLDER), ignore_errors=True)
-        with patch("trainer.model.Retrieval", task):
+        with patch("trainer.model.two_tower.Retrieval", task):
             train(config)
         record = TrainingRecord.latest(config.output)
         assert record is not None

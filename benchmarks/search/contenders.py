@@ -9,10 +9,10 @@ import tensorflow as tf
 import tensorflow_recommenders as tfrs
 
 from benchmarks.search.vectors import Workload
-from trainer.export.exact import Vectors
-from trainer.export.tuning import Tuner, build_index
-from trainer.variables import take
-from transforms.environment import has_scann_op
+from trainer.export.index.exact import Vectors
+from trainer.export.index.tuning import Tuner, build_index
+from trainer.model.variables import take
+from transforms.runtime.environment import has_scann_op
 
 K = 100
 TARGET_RECALL = 0.95

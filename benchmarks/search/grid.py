@@ -10,7 +10,7 @@ from scann import scann_ops_pybind
 from benchmarks.search.contenders import TARGET_RECALL, K
 from benchmarks.search.vectors import Workload
 from benchmarks.timing import median_seconds, table
-from trainer.top import exact_top
+from trainer.ops.top import exact_top
 
 LEAVES = (2000, 4000)
 RESCORED = {1: (125, 150, 200, 300), 2: (300, 400, 500, 650, 900)}  # By dimensions a block.

@@ -13,11 +13,13 @@ import pyarrow.parquet as pq
 import towerline
 from benchmarks.search.vectors import CLUSTERS, DIMENSIONS, embeddings
 from trainer.evaluation.queries import held_out
-from trainer.model import TwoTower
-from trainer.optimiser import model_variables
-from trainer.record import TrainingRecord, Trial, packed, part_path, write_arrays
-from trainer.schedules import end_of
+from trainer.model.two_tower import TwoTower
 from trainer.settings import choose, config_fingerprint
+from trainer.training.archive import write_arrays
+from trainer.training.optimiser import model_variables
+from trainer.training.record import TrainingRecord, part_path
+from trainer.training.schedules import end_of
+from trainer.training.snapshot import Trial, packed
 from transforms.dataset import Dataset
 
 EVENTS_A_USER = 20

@@ -15,11 +15,11 @@ from benchmarks.search.vectors import Workload
 from benchmarks.serving import model
 from benchmarks.timing import median_seconds, peak_gb, resident_gb, table
 from trainer.export import stage
-from trainer.export.record import Export
-from trainer.frozen import FrozenTowers
-from transforms import versions
+from trainer.export.release.record import Export
+from trainer.model.frozen import FrozenTowers
 from transforms.dataset import Dataset
 from transforms.served import Served, as_ids, padded
+from transforms.storage import versions
 
 SAMPLED_USERS = 2048
 BATCH = 256

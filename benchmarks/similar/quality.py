@@ -22,14 +22,14 @@ from benchmarks.similar.films import write_films
 from benchmarks.timing import table
 from configs.config import Config
 from configs.loading import load
-from pipeline.cooccurrence import count
-from pipeline.preprocess import preprocess
+from pipeline.jobs.cooccurrence import count
+from pipeline.preprocess.stage import preprocess
 from trainer.similar.evidence import gather
 from trainer.similar.labels import Labels, match, read_judgements
 from trainer.similar.metrics import METRICS, by_seed, cross_validated, estimates, folds
 from trainer.similar.model import Evidence, Model
 from trainer.similar.sampling import Contest, contests
-from trainer.training import train
+from trainer.training.stage import train
 from transforms.cooccurrence.counts import count_pairs
 from transforms.cooccurrence.sessions import session_matrix
 from transforms.dataset import Dataset

@@ -20,7 +20,7 @@ data: {history: 1}
 train: {objective: pointwise, negatives: uniform, order: days, epochs: 1, batch_size: 16384}
 """
 STEPS = {
-    "Count": "from pipeline.cooccurrence import count as step",
+    "Count": "from pipeline.jobs.cooccurrence import count as step",
     "Fit, evaluate and list": "from trainer.similar.stage import fit as step",
 }
 
@@ -28,9 +28,9 @@ STEPS = {
 def prepare(folder: Path, events: int) -> None:
     """100 events a user and 100 an item, and five labels for each of 200 seeds."""
     from configs.loading import load
-    from pipeline.preprocess import preprocess
+    from pipeline.preprocess.stage import preprocess
     from towerline.simulate import simulate
-    from trainer.training import train
+    from trainer.training.stage import train
 
     size = events // 100
     world = simulate(folder, events=events, users=size, items=size, format="parquet")

@@ -12,14 +12,15 @@ import tensorflow as tf
 from benchmarks.timing import median_seconds
 from benchmarks.training.stock import StockModel
 from configs.config import Config
-from trainer import settings, shards
-from trainer.batching import batches
-from trainer.distribution import cluster
-from trainer.epochs import TrainingDays
+from trainer import settings
 from trainer.evaluation.queries import held_out
 from trainer.evaluation.ranking import ranks, recall
-from trainer.learner import Learner
-from trainer.monitor import Monitor
+from trainer.inputs import shards
+from trainer.inputs.batching import batches
+from trainer.training.distribution import cluster
+from trainer.training.epochs import TrainingDays
+from trainer.training.learner import Learner
+from trainer.training.monitor import Monitor
 from transforms.dataset import Dataset
 
 STOCK_BATCH, STOCK_UNIFORM, STOCK_EPOCHS = 1024, 256, 12

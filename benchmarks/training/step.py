@@ -6,11 +6,11 @@ import tensorflow as tf
 
 from benchmarks.timing import median_seconds
 from benchmarks.training.stock import TEMPERATURE, WIDTH, StockModel
-from trainer.batch import Asked, Batch, Lists
-from trainer.distribution import cluster
-from trainer.model import TwoTower
-from trainer.optimiser import Optimiser
+from trainer.inputs.batch import Asked, Batch, Lists
+from trainer.model.two_tower import TwoTower
 from trainer.settings import Settings
+from trainer.training.distribution import cluster
+from trainer.training.optimiser import Optimiser
 from transforms.columns import Bags, Entities
 
 SIZE, UNIFORM, USERS, STEPS = 4096, 1024, 100_000, 8

@@ -10,8 +10,8 @@ import pytest
 import tensorflow as tf
 
 from configs.config import Config
-from pipeline.preprocess import preprocess
-from pipeline.status import pending
+from pipeline.preprocess.stage import preprocess
+from pipeline.preprocess.status import pending
 from transforms.dataset import Dataset
 
 Event = namedtuple("Event", "user item time clicked")

@@ -7,10 +7,11 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from transforms import encoding, holdout
+from transforms import holdout
 from transforms.arrays import positions_in
 from transforms.hashing import hash_column, hash_rows, mix
 from transforms.histories import Histories, point_in_time
+from transforms.storage import tfrecords
 
 DAY = 86_400_000_000
 events = st.lists(
@@ -56,8 +57,8 @@ def test_records_are_what_tensorflow_would_write(tmp_path_factory, numbers, reac
     starts, stops = (rows, rows + 1) if disjoint else (rows, rows + rows * reach // len(rows))
     lists = {"ints": (pool, starts, stops), "floats": (pool.astype(np.float32), starts, stops)}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(encoding, "_CHUNK", 7)
-        chunks = encoding.tfrecords({"n": values, "flag": values > 0}, lists)
+        patch.setattr(tfrecords, "_CHUNK", 7)
+        chunks = tfrecords.tfrecords({"n": values, "flag": values > 0}, lists)
         content = b"".join(bytes(data[offsets[0] : offsets[-1]]) for _, data, offsets in chunks)
     path = tmp_path_factory.getbasetemp() / "encoded.tfrecord"
     path.write_bytes(content)

@@ -8,14 +8,14 @@ import sys
 import pytest
 
 from configs.errors import UserError
-from pipeline.status import pending
+from pipeline.preprocess.status import pending
 from transforms.dataset import Dataset
 
 # Dies as a shard is about to appear, when other files of the run already have.
 KILLED = """
 import os, signal, sys
 from configs.config import Config
-from pipeline.preprocess import preprocess
+from pipeline.preprocess.stage import preprocess
 def kill(event, arguments):
     if event == "os.rename" and "day=2024-01-03" in arguments[1]:
         os.kill(os.getpid(), signal.SIGKILL)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from transforms.features import text_tokens
-from transforms.graph import FeatureTransform
+from transforms.features.graph import FeatureTransform
+from transforms.features.preprocessing import text_tokens
 
 FEATURES = {
     "title": {"type": "text"},

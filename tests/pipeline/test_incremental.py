@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from configs.errors import UserError
-from pipeline.erase import erase
-from pipeline.status import pending
+from pipeline.events.erase import erase
+from pipeline.preprocess.status import pending
 from transforms.dataset import Dataset
-from transforms.store import read_table
+from transforms.storage.store import read_table
 
 
 def test_a_new_day_a_late_file_and_a_correction(shop, four_days):

@@ -11,11 +11,11 @@ import yaml
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 
 from configs.errors import UserError
-from pipeline.preprocess import preprocess
+from pipeline.preprocess.stage import preprocess
 from pipeline.runner import check_flags
 from tests.ram import rename_with_contents
-from transforms import files
 from transforms.dataset import Dataset
+from transforms.storage import files
 
 WITH_BRANDS = {"id": "id", "features": {"brand": {"type": "categorical"}}}
 BRANDS = "id,brand\n" + "".join(f"i{n},b{n % 3}\n" for n in range(15))

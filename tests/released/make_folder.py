@@ -2,7 +2,7 @@
 
     python tests/released/make_folder.py /srv/shop tests/released/format-1.tar.xz
 
-Run it once, on the commit that releases a format. The folder's path is stored, so pick a neutral one.
+Run it once, on the commit that releases a format. The folder's path is stored: pick a neutral one.
 """
 
 import json

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from trainer.batch import Asked, Batch, Lists
+from trainer.inputs.batch import Asked, Batch, Lists
 from transforms.columns import Bags, Entities
 
 

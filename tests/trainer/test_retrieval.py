@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
 
-from trainer import softmax
 from trainer.frequency import StreamingFrequency
+from trainer.ops import softmax
 from trainer.retrieval import Retrieval
 
 

@@ -11,8 +11,8 @@ import typer
 
 from towerline.cli import building, querying, starting
 from towerline.quiet import quiet
-from transforms import environment
-from transforms.exits import plain_errors
+from transforms.runtime import environment
+from transforms.runtime.exits import plain_errors
 
 app = typer.Typer(
     help="From an interaction log to a retrieval model that TF Serving can serve.",

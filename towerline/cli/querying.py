@@ -12,7 +12,7 @@ from configs.errors import UserError
 from configs.loading import load
 from towerline.cli.options import ConfigPath, Overrides
 from towerline.terminal import ranked, show, show_table
-from transforms.progress import say
+from transforms.runtime.progress import say
 
 HowMany = Annotated[int, Option("--k", "-k", min=1, help="How many items.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import towerline
 from towerline.cli.options import Overrides
-from transforms.progress import say
+from transforms.runtime.progress import say
 
 
 def demo(

@@ -9,8 +9,9 @@ from towerline.init.catalogue import draft_catalogue
 from towerline.init.draft import Draft
 from towerline.init.log import draft_log, repeat_share
 from towerline.init.sample import Sample
-from transforms import files, reading
-from transforms.progress import say
+from transforms import reading
+from transforms.runtime.progress import say
+from transforms.storage import files
 
 MANY_REPEATS = 0.05
 

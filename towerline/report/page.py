@@ -13,8 +13,8 @@ from towerline.report.results import Results
 from towerline.report.status import paths
 from trainer.evaluation.examples import LINES, names
 from trainer.similar import lists
-from transforms import files
 from transforms.dataset import Dataset
+from transforms.storage import files
 
 SIMILAR_EXAMPLES = 4
 

@@ -7,14 +7,14 @@ from pydantic import BaseModel
 from configs.config import Config
 from trainer.evaluation import status as evaluation_status
 from trainer.evaluation.record import Evaluation
-from trainer.export.record import Export
+from trainer.export.release.record import Export
 from trainer.export.status import refusal
-from trainer.record import Daily, Point, TrainingRecord
 from trainer.settings import Settings
 from trainer.similar import status as similar_status
 from trainer.similar.record import Similarity
-from transforms.manifest import Manifest
-from transforms.records import Record
+from trainer.training.record import Daily, Point, TrainingRecord
+from transforms.storage.manifest import Manifest
+from transforms.storage.records import Record
 
 
 class DataSummary(BaseModel):

@@ -3,7 +3,7 @@
 from configs.config import Config
 from configs.errors import UserError
 from towerline.report.results import Results
-from transforms import files
+from transforms.storage import files
 
 
 def paths(output: str) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from configs.loading import absolute
 from configs.mistakes import describe
 from towerline.simulate.scenario import Scenario
 from towerline.simulate.world import World
-from transforms import files
+from transforms.storage import files
 
 START = np.datetime64("2024-01-01")
 SYLLABLES = ["".join(pair) for pair in product("bdfklmnprstvz", "aeiou")]

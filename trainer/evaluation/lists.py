@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from trainer.evaluation.queries import Queries
-from trainer.top import best
+from trainer.ops.top import best
 
 Scored = tuple[np.ndarray, np.ndarray]
 """One query's candidate items and their scores."""

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from trainer.evaluation.lists import Scored
 from trainer.evaluation.popularity import Past
 from trainer.evaluation.queries import Queries
-from trainer.top import best
+from trainer.ops.top import best
 from transforms.arrays import first_of_run, stable_order
 
 HISTORY = 30

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from trainer.top import best
+from trainer.ops.top import best
 from transforms.dataset import Dataset
 
 LATEST_EVENTS = 10_000_000

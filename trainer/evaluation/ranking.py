@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from trainer.evaluation.queries import Queries
-from trainer.threads import blas_threads
+from trainer.ops.threads import blas_threads
 
 TILE_ITEMS = 240  # Below 256, so that a tile's counts fit in bytes.
 TILE_QUERIES = 512

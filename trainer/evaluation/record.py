@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from trainer.evaluation.intervals import FEWEST_GROUPS, Estimate
-from transforms import files
-from transforms.records import Record
+from transforms.storage import files
+from transforms.storage.records import Record
 
 MODEL = "Model"
 

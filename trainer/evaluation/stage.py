@@ -3,7 +3,6 @@
 import numpy as np
 
 from configs.config import Config
-from trainer import status as training_status
 from trainer.evaluation import metrics
 from trainer.evaluation.baselines import baseline_lists
 from trainer.evaluation.examples import examples
@@ -13,9 +12,10 @@ from trainer.evaluation.popularity import Past
 from trainer.evaluation.ranking import ranks
 from trainer.evaluation.record import MODEL, Evaluation
 from trainer.evaluation.status import inputs
-from trainer.record import Snapshot
+from trainer.training import status as training_status
+from trainer.training.snapshot import Snapshot
 from transforms.dataset import Dataset
-from transforms.progress import say
+from transforms.runtime.progress import say
 
 LISTED_USERS = 1000
 PLOTTED_FREQUENCIES = 1000

@@ -3,7 +3,7 @@
 from configs.config import Config
 from configs.section import fingerprint
 from trainer.evaluation.record import Evaluation
-from trainer.record import TrainingRecord
+from trainer.training.record import TrainingRecord
 
 
 def inputs(config: Config, training: TrainingRecord) -> str:

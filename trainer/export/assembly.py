@@ -8,22 +8,23 @@ import pyarrow as pa
 
 from configs.config import Config
 from trainer.evaluation.queries import Queries
-from trainer.export import gate, warmup
-from trainer.export.exact import Vectors
-from trainer.export.indexing import Tuning, tune
-from trainer.export.model import Behaviour, Listing, Model, save
-from trainer.export.publishing import WITHHELD, withheld_lines
+from trainer.export import warmup
+from trainer.export.index.choice import Tuning, tune
+from trainer.export.index.exact import Vectors
+from trainer.export.release import gate
+from trainer.export.release.publishing import WITHHELD, withheld_lines
 from trainer.export.requests import Names, pasts, sample
 from trainer.export.retriever import Retriever
 from trainer.export.rows import Found
+from trainer.export.signatures import Behaviour, Listing, Model, save
 from trainer.export.tags import Tags
-from trainer.frozen import FrozenTowers
+from trainer.model.frozen import FrozenTowers
 from trainer.similar import lists
-from transforms import versions
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
-from transforms.graph import FeatureTransform
-from transforms.store import write_table
+from transforms.features.graph import FeatureTransform
+from transforms.storage import versions
+from transforms.storage.store import write_table
 
 
 def assemble(

@@ -8,10 +8,10 @@ import pyarrow as pa
 import tensorflow as tf
 
 from trainer.evaluation.queries import Queries, held_out
-from trainer.frozen import FrozenTowers
+from trainer.model.frozen import FrozenTowers
 from transforms.columns import Bags
 from transforms.dataset import Dataset
-from transforms.graph import FeatureTransform
+from transforms.features.graph import FeatureTransform
 from transforms.served import as_ids, missing, padded
 
 SAMPLE = 1000

@@ -10,7 +10,8 @@ from functools import partial
 import tensorflow as tf
 
 from configs.serving import MAX_K
-from trainer.export.exact import ExactIndex, Index, Number, Vectors
+from trainer.export.index.exact import ExactIndex, Index, Number, Vectors
+from trainer.export.index.tuning import Rung
 from trainer.export.rows import (
     NO_SCORE,
     NOBODY,
@@ -24,7 +25,6 @@ from trainer.export.rows import (
     padded,
 )
 from trainer.export.tags import Required, Tags
-from trainer.export.tuning import Rung
 
 SELECTIVE = 32
 """A filter that one item in this many meets goes straight to exact search over those items."""

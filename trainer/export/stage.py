@@ -4,16 +4,17 @@ from pathlib import Path
 
 from configs.config import Config
 from configs.errors import PublishRefused, UserError
-from trainer import status as training_status
-from trainer.export import gate, probe, publishing, quality, status
+from trainer.export import status
 from trainer.export.assembly import assemble
-from trainer.export.record import Export, Refusal, Search
+from trainer.export.release import gate, probe, publishing, quality
+from trainer.export.release.record import Export, Refusal, Search
 from trainer.export.requests import Names
-from trainer.record import TrainingRecord
 from trainer.similar import status as similar_status
-from transforms import files, versions
+from trainer.training import status as training_status
+from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
-from transforms.progress import say
+from transforms.runtime.progress import say
+from transforms.storage import files, versions
 
 
 def export(config: Config) -> None:

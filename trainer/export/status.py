@@ -6,12 +6,12 @@ from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
 from configs.tables import Feature
-from trainer.export.publishing import surplus
-from trainer.export.record import Export, Refusal
-from trainer.record import TrainingRecord
+from trainer.export.release.publishing import surplus
+from trainer.export.release.record import Export, Refusal
 from trainer.similar.record import Similarity
-from transforms.environment import has_scann_op
-from transforms.manifest import Manifest
+from trainer.training.record import TrainingRecord
+from transforms.runtime.environment import has_scann_op
+from transforms.storage.manifest import Manifest
 
 SURPLUS = "the serving folder holds versions that are no longer wanted"
 QUERY_INPUTS = ("user_id", "history", "seed_item", "k", "exclude", "require")

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from trainer.export.rows import flat
-from trainer.variables import take
+from trainer.model.variables import take
 
 UNKNOWN = 0
 

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from configs.config import Config
-from trainer.frozen import load_model
+from trainer.model.frozen import load_model
 from trainer.similar.model import Evidence
 from transforms.columns import Catalogue
 from transforms.cooccurrence.stored import StoredCounts

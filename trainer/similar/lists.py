@@ -5,11 +5,11 @@ import io
 import numpy as np
 
 from configs.errors import UserError
+from trainer.ops.threads import blas_threads
+from trainer.ops.top import best_of_rows
 from trainer.similar.model import Model, blocks
 from trainer.similar.record import Similarity
-from trainer.threads import blas_threads
-from trainer.top import best_of_rows
-from transforms import files
+from transforms.storage import files
 
 PADDING_SCORE = np.finfo(np.float32).min
 

@@ -3,8 +3,8 @@
 from pydantic import BaseModel
 
 from trainer.evaluation.intervals import Estimate
-from transforms import files
-from transforms.records import Record
+from transforms.storage import files
+from transforms.storage.records import Record
 
 MODEL = "Debiased"
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trainer.ops.top import best_of_rows
 from trainer.similar.labels import Labels
 from trainer.similar.model import Model, blocks
 from trainer.similar.signals import Gap, Own
-from trainer.top import best_of_rows
 
 UNIFORM_NEGATIVES = 500
 HARD_NEGATIVES = 30

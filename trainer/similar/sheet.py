@@ -5,14 +5,14 @@ import pyarrow as pa
 
 from configs.config import Config
 from configs.errors import UserError
-from trainer import status as training_status
+from trainer.ops.top import best_of_rows
 from trainer.similar.evidence import gather
 from trainer.similar.labels import TEXT_MARK, identities, read_judgements
 from trainer.similar.model import Evidence, likenesses, together, without_seeds
-from trainer.top import best_of_rows
-from transforms import files
+from trainer.training import status as training_status
 from transforms.dataset import Dataset
 from transforms.spreadsheet import write_csv
+from transforms.storage import files
 
 BYTE_ORDER_MARK = "\ufeff".encode()  # Without it, Excel garbles titles that are not ASCII.
 

@@ -2,7 +2,6 @@
 
 from configs.config import Config
 from configs.errors import UserError
-from trainer import status as training_status
 from trainer.similar import lists, metrics
 from trainer.similar.evidence import gather
 from trainer.similar.fitting import fit_weights
@@ -11,8 +10,9 @@ from trainer.similar.model import Model
 from trainer.similar.record import MODEL, Similarity
 from trainer.similar.sampling import contests
 from trainer.similar.status import inputs
+from trainer.training import status as training_status
 from transforms.dataset import Dataset
-from transforms.progress import say
+from transforms.runtime.progress import say
 
 
 def fit(config: Config) -> Similarity:

@@ -9,10 +9,10 @@ from scipy.sparse import csr_array, vstack
 from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
-from transforms import files
 from transforms.cooccurrence.counts import Counts
 from transforms.dataset import Dataset
-from transforms.records import Record
+from transforms.storage import files
+from transforms.storage.records import Record
 
 
 def counts_fingerprint(config: Config, dataset: Dataset) -> str:

@@ -9,8 +9,8 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from configs.errors import UserError
-from transforms import files
 from transforms.reading.sources import COMPRESSIONS
+from transforms.storage import files
 
 BLOCK = 8_000_000  # characters
 MAX_LINE = 4_000_000

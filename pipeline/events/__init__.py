@@ -1,0 +1,1 @@
+"""The event store, which keeps every raw file's rows."""

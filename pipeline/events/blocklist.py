@@ -1,0 +1,38 @@
+"""The users who were erased. Raw files may still name them, so every read leaves them out."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from transforms.arrays import whole
+from transforms.hashing import hash_column
+from transforms.storage.records import Record
+
+NAME = "erased.json"
+
+# Between the cells of a row that could not be read: with and without what an id itself may hold.
+_BETWEEN_CELLS = (r'\s*([,;|\t"]|::)\s*', r"""[\s,;|:="'{}\[\]]+|\.0\b""")
+
+
+class Blocklist(Record):
+    hashes: list[int] = []
+    """Of the ids, which are not kept."""
+
+    def holds(self, users: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        if not self.hashes:
+            return np.zeros(len(users), bool)
+        return np.isin(hash_column(users), np.array(self.hashes, np.uint64))
+
+    def scrubbed(self, set_aside: pa.Table) -> pa.Table:
+        """Rows that were set aside, without the text of those that are or may be theirs."""
+        if not self.hashes:
+            return set_aside
+        theirs = self.holds(set_aside["user"])
+        unknown = pc.if_else(set_aside["user"].is_null(), set_aside["text"], "")
+        for pattern in _BETWEEN_CELLS:
+            cells = pc.split_pattern_regex(whole(unknown), pattern)
+            theirs[pc.list_parent_indices(cells).to_numpy()[self.holds(cells.flatten())]] = True
+        for name, blank in (("text", "(erased)"), ("user", None)):
+            column = pc.if_else(theirs, blank, set_aside[name])
+            set_aside = set_aside.set_column(set_aside.column_names.index(name), name, column)
+        return set_aside

@@ -1,0 +1,97 @@
+"""Accounts for the rows that are not used, in a file for people and in a line for the terminal."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.preprocess.work import Work
+from transforms.reading import SET_ASIDE, check_malformed
+from transforms.spreadsheet import write_csv
+from transforms.storage import files
+from transforms.storage.manifest import Manifest, Rejects, Source
+
+NAME = "set_aside.csv"
+DUPLICATE, STRAY = "duplicate", "stray date"
+MOST_LISTED = 100_000  # for each reason
+
+_COLUMNS = ["source", "row", "reason", "text"]
+
+
+def summary(reasons: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in Counter(reasons).most_common())
+
+
+def check_share(work: Work, sources: list[Source]) -> None:
+    """Stops the run when too many of these files' rows are malformed, and lists them first."""
+    log = work.config.log
+    rows, malformed = sum(s.rows_read for s in sources), sum(s.malformed for s in sources)
+    if malformed > log.max_malformed * rows:
+        tables = list(_rejected(work, (part for s in sources for part in s.rejects)))
+        _write(work, tables)
+        check_malformed(log, rows, pa.concat_tables(tables), malformed)
+
+
+def write_list(work: Work, manifest: Manifest, strays: set[int]) -> None:
+    rejects = [table.rejects for table in manifest.entities.values() if table.rejects]
+    rejects += [part for source in reversed(manifest.sources) for part in source.rejects]
+    found = (_rejected(work, rejects), _strays(work, manifest, strays), _duplicates(work, manifest))
+    _write(work, (table for tables in found for table in tables))
+
+
+def _write(work: Work, tables: Iterable[pa.Table]) -> None:
+    with files.writing(work.store.path(NAME)) as file:
+        write_csv(file, [SET_ASIDE.empty_table().select(_COLUMNS)])
+        write_csv(file, (table.select(_COLUMNS) for table in tables), header=False)
+
+
+def _rejected(work: Work, rejects: Iterable[Rejects]) -> Iterator[pa.Table]:
+    listed: Counter[str] = Counter()
+    for part in rejects:
+        wanted = [reason for reason in part.reasons if listed[reason] < MOST_LISTED]
+        if wanted:
+            table = work.store.read(part.file)
+            for reason in wanted:
+                yield table.filter(pc.equal(table["reason"], reason))[
+                    : MOST_LISTED - listed[reason]
+                ]
+                listed[reason] += part.reasons[reason]
+
+
+def _strays(work: Work, manifest: Manifest, strays: set[int]) -> Iterator[pa.Table]:
+    room = MOST_LISTED
+    for source in manifest.sources:
+        for segment in source.segments:
+            if room and not strays.isdisjoint(segment.days):
+                rows = work.store.read(segment.file, ["user", "item", "time", "day"])
+                rows = rows.filter(np.isin(rows["day"].to_numpy(), list(strays)))[:room]
+                room -= len(rows)
+                yield _described(pa.repeat(source.path, len(rows)), STRAY, rows, True)
+
+
+def _duplicates(work: Work, manifest: Manifest) -> Iterator[pa.Table]:
+    if not manifest.duplicates:
+        return
+    ids = {t: work.store.read(manifest.entities[f"{t}s"].file, ["id"])[0] for t in ("user", "item")}
+    room = MOST_LISTED
+    for span in reversed(manifest.duplicates):
+        if room:
+            rows = work.store.read(span.file)[:room]
+            room -= len(rows)
+            named = {t: ids[t].take(pc.if_else(pc.less(rows[t], 0), None, rows[t])) for t in ids}
+            events = pa.table(named | {"time": rows["time"]})
+            yield _described(rows["source"], DUPLICATE, events, manifest.timed)
+
+
+def _described(sources: pa.Array, reason: str, events: pa.Table, timed: bool) -> pa.Table:
+    """Lists events that were set aside after they had been read, so without their row numbers."""
+    parts = ["user=", events["user"].cast(pa.string()), ", item=", events["item"].cast(pa.string())]
+    if timed:
+        parts += [", time=", events["time"].cast(pa.timestamp("us", "UTC")).cast(pa.string())]
+    text = pc.binary_join_element_wise(*parts, "", null_handling="replace")
+    count = len(events)
+    return pa.table(
+        [sources, pa.nulls(count, pa.int64()), pa.repeat(reason, count), text], _COLUMNS
+    )

@@ -1,0 +1,1 @@
+"""From stored events to day shards with histories."""

@@ -1,0 +1,75 @@
+"""One bucket of users: drops duplicates, builds histories, and sends the events to their days."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from apache_beam.pvalue import TaggedOutput
+
+from pipeline.examples.loading import PAST_COLUMNS
+from pipeline.examples.parcels import Parcel, packing
+from pipeline.examples.spans import write_span
+from pipeline.preprocess.plan import Layout
+from pipeline.preprocess.work import Work
+from transforms.arrays import groups, run_starts
+from transforms.histories import Histories, point_in_time
+from transforms.holdout import Tail
+
+
+@dataclass(frozen=True, order=True)
+class Part:
+    """One bucket's events for one span. Their `starts` and `stops` point into `items`."""
+
+    rows: Parcel
+    items: Parcel
+
+
+def build_histories(
+    bucket_parcels: tuple[int, Iterable[Parcel]], work: Work, layout: Layout
+) -> Iterator[Any]:
+    """Yields parts by span number, and the tagged outputs `duplicates` and `tails`."""
+    bucket, tables = bucket_parcels[0], [parcel.open() for parcel in sorted(bucket_parcels[1])]
+    new = [table for table in tables if table.column_names != PAST_COLUMNS]
+    if not new:
+        return
+    rows = pa.concat_tables(new).combine_chunks()
+    order = time_order(rows)
+    is_first = run_starts(rows["key"].to_numpy()[order], rows["time"].to_numpy()[order])
+    if not is_first.all():
+        repeated = rows.select(["source", "user", "item", "time", "day"]).take(order[~is_first])
+        repeated = repeated.set_column(0, "source", repeated["source"].cast(pa.string()))
+        yield TaggedOutput("duplicates", write_span(work, "index/duplicates", repeated, bucket))
+    rows = rows.drop_columns("source").take(order[is_first])
+    yield TaggedOutput("tails", Tail.of(rows["time"].to_numpy()[rows["label"].to_numpy()]))
+
+    earlier = [table for table in tables if table.column_names == PAST_COLUMNS]
+    histories, repeat = _with_past(rows.select(PAST_COLUMNS), earlier, work.config.data.history)
+    rows = rows.append_column("repeat", [repeat])
+    day = np.searchsorted(layout.days, rows["day"].to_numpy())
+    parts = []
+    with packing(work, bucket) as pack:
+        for span, at in groups(layout.spans[day] + bucket % layout.parts[day]):
+            own = histories.take(at)
+            events = rows.take(at).append_column("starts", [own.starts])
+            events = events.append_column("stops", [own.stops])
+            parts.append((span, Part(pack(events), pack(pa.table({"item": own.items})))))
+    yield from parts
+
+
+def time_order(rows: pa.Table) -> np.ndarray:
+    """By time, and within an instant by seeded hash, so that the files' order tells nothing."""
+    time, key = rows["time"].to_numpy(), rows["key"].to_numpy()
+    order = np.argsort(key)
+    return order[np.argsort(time[order], kind="stable")]
+
+
+def _with_past(new: pa.Table, earlier: list[pa.Table], length: int) -> tuple[Histories, np.ndarray]:
+    # A user's events of one instant come from one span, whose order the stable sort keeps.
+    past = pa.concat_tables([new[:0], *earlier])
+    past = past.take(np.argsort(past["time"].to_numpy(), kind="stable"))
+    user, item, time, label = (column.to_numpy() for column in pa.concat_tables([past, new]))
+    every, repeat = point_in_time(user, item, time, label, length)
+    own = slice(len(past), None)
+    return Histories(every.items, every.starts[own], every.stops[own]), repeat[own]

@@ -1,0 +1,90 @@
+"""Writes one span of days: a TFRecord shard for each day, and the span's own table."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.examples.buckets import Part, time_order
+from pipeline.examples.spans import write_span
+from pipeline.preprocess.work import Work
+from transforms.arrays import runs, stable_order
+from transforms.histories import Histories
+from transforms.storage import files
+from transforms.storage.manifest import FittedFeatures, Span, day_name
+from transforms.storage.store import Stored
+from transforms.storage.tfrecords import Lists, tfrecords
+
+_SCALARS = ("user", "item", "seed_item", "time", "label", "repeat", "reward")
+
+
+@dataclass(frozen=True)
+class Shard:
+    file: Stored
+    day: int
+    examples: int
+    examples_hash: int
+    first_time: int
+    last_time: int
+
+
+@dataclass(frozen=True)
+class Written:
+    number: int
+    span: Span
+    shards: list[Shard]
+
+
+def write_days(
+    span_parts: tuple[int, Iterable[Part]], work: Work, context: FittedFeatures | None
+) -> Written:
+    number, parts = span_parts[0], sorted(span_parts[1])
+    tables = [part.rows.open() for part in parts]
+    rows = pa.concat_tables(tables).combine_chunks()
+    order = time_order(rows)
+    order = order[stable_order(rows["day"].to_numpy()[order])]  # Clocks can go back past midnight.
+    rows = rows.take(order)
+    histories = Histories.concatenate(list(map(_histories, parts, tables)))
+    lists = {"history": (histories.items, histories.starts[order], histories.stops[order])}
+    table = rows.select([*_SCALARS, "session", "day"])
+    if context:
+        from pipeline.tables.features import transformed  # Only features need TensorFlow.
+
+        bags = transformed(rows, work, "context", context)
+        for name, bag in zip(("context_values", "context_weights"), bags, strict=True):
+            table = table.append_column(name, bag)
+            splits = bag.offsets.to_numpy()
+            lists[name] = (bag.values.to_numpy(), splits[:-1], splits[1:])
+    shards = list(_write_shards(work, number, rows, lists))
+    return Written(number, write_span(work, "index/spans", table, number), shards)
+
+
+def _histories(part: Part, rows: pa.Table) -> Histories:
+    columns = (part.items.open()["item"], rows["starts"], rows["stops"])
+    return Histories(*(column.to_numpy() for column in columns))
+
+
+def _write_shards(
+    work: Work, span: int, rows: pa.Table, lists: dict[str, Lists]
+) -> Iterator[Shard]:
+    days, times, keys = (rows[name].to_numpy() for name in ("day", "time", "key"))
+    chunks = tfrecords({name: rows[name].to_numpy() for name in _SCALARS}, lists)
+    pieces = (
+        (day, content[offsets[start] : offsets[stop]])
+        for chunk, content, offsets in chunks
+        for day, start, stop in runs(days[chunk])
+    )
+    by_day = groupby(pieces, key=lambda piece: piece[0])
+    for (day, start, stop), (_, contents) in zip(runs(days), by_day, strict=True):
+        name = work.name(f"data/day={day_name(day)}/part", span, ending=".tfrecord")
+        size = 0
+        with files.writing(work.store.path(name)) as file:
+            for _, content in contents:
+                file.write(content)
+                size += len(content)
+        digest = int(np.sum(keys[start:stop]))
+        yield Shard(
+            Stored(name, size), day, stop - start, digest, int(times[start]), int(times[stop - 1])
+        )

@@ -1,0 +1,1 @@
+"""The preprocessing job: what has changed, the plan, and the next manifest."""

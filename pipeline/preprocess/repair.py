@@ -1,0 +1,57 @@
+"""Stored files that are missing or cut short are forgotten, so that the run writes them again."""
+
+from dataclasses import replace
+
+from configs.errors import UserError
+from transforms.storage.manifest import Manifest, Source
+from transforms.storage.store import Store
+
+
+def without_damage(
+    last: Manifest, store: Store, sizes: dict[str, int], raw_paths: set[str]
+) -> tuple[Manifest, list[str]]:
+    """The part of the manifest that can be trusted, and what was wrong with the rest."""
+    bad = {file.name for file in last.stored_files() if sizes.get(file.name) != file.size}
+    graphs = [fitted.graph for fitted in last.features.values()]
+    bad |= {graph for graph in graphs if f"{graph}/transform_fn/saved_model.pb" not in sizes}
+    base = last.model_copy(update={"features": dict(last.features)})
+    if not bad:
+        return base, []
+
+    base.sources = [
+        kept for source in last.sources if (kept := _usable(source, bad, store, raw_paths))
+    ]
+    lost_days = [day.number for day in last.days if bad & {shard.name for shard in day.shards}]
+    for span in (*last.spans, *last.duplicates):
+        lost_days += range(span.first_day, span.last_day + 1) if span.file.name in bad else []
+    lost = set(lost_days)
+    base.days = [replace(day, rows=-1) if day.number in lost else day for day in last.days]
+    base.spans = [span for span in last.spans if span.file.name not in bad]
+    base.duplicates = [span for span in last.duplicates if span.file.name not in bad]
+    for name, fitted in last.features.items():
+        if bad & {fitted.graph, fitted.vocabulary.name}:
+            del base.features[name]
+            base.days = [] if name == "context" else base.days
+    for name, table in last.entities.items():
+        if table.rejects and table.rejects.file.name in bad:
+            base.entities = base.entities | {name: replace(table, inputs="", rejects=None)}
+    if any(table.file.name in bad for table in last.entities.values()):
+        base = Manifest(settings=last.settings, log_path=last.log_path, sources=base.sources)
+    others = f" (and {len(bad) - 1:,} more)" * (len(bad) > 1)
+    return base, [f"{store.path(min(bad))} is damaged or missing{others}, and is rebuilt"]
+
+
+def _usable(source: Source, bad: set[str], store: Store, raw_paths: set[str]) -> Source | None:
+    """None when the raw file is to be read again."""
+    segments = [part.file.name for part in source.segments if part.file.name in bad]
+    rejects = tuple(part for part in source.rejects if part.file.name not in bad)
+    if not segments and rejects == source.rejects:
+        return source
+    if source.path in raw_paths and not source.overwritten:
+        return None
+    if segments:
+        raise UserError(
+            f"{store.path(segments[0])} is damaged or missing, and it held the only copy of events "
+            f"from {source.path}. Restore either file, or choose another `output` to do without."
+        )
+    return replace(source, rejects=rejects)

@@ -1,0 +1,51 @@
+"""Brings the data set up to date with the raw files and the config."""
+
+from collections.abc import Sequence
+
+from apache_beam.io.filesystems import FileSystems
+
+from configs.config import Config
+from pipeline.events import set_aside
+from pipeline.preprocess import folder, job
+from pipeline.preprocess.status import find_changes
+from pipeline.runner import beam_job
+from transforms import reading
+from transforms.runtime.progress import say
+from transforms.storage import files, manifest
+from transforms.storage.store import Store
+
+
+def preprocess(config: Config, beam_flags: Sequence[str] = ()) -> None:
+    """Does only what is new. Until its last step, readers see the data set as it was."""
+    changes, store = find_changes(config), Store(config.output)
+    if not changes.base.sources:
+        reading.check(config)
+    folder.sweep(store)
+    if not changes.reasons:
+        return
+    try:
+        with beam_job(beam_flags) as pipeline:
+            job.build(pipeline, changes)
+        # The launcher holds the lock, so it publishes: a job that outlives it changes nothing.
+        if draft := manifest.Manifest.read(changes.work.draft):  # A dry run writes none.
+            FileSystems.rename([changes.work.draft], [files.join(config.output, manifest.NAME)])
+            _report(draft, store)
+    finally:
+        folder.sweep(store)
+
+
+def _report(new: manifest.Manifest, store: Store) -> None:
+    users, items = (new.entities[name].count for name in ("users", "items"))
+    say(
+        f"Built {new.days_built:,} of {len(new.days):,} days. The data set has "
+        f"{new.rows_used:,} events, {users:,} users and {items:,} items."
+    )
+    reasons = {f"the log's {new.rows_read:,} rows": new.rows_set_aside}
+    reasons |= {f"the {name}": t.rejects.reasons for name, t in new.entities.items() if t.rejects}
+    for whose, counts in reasons.items():
+        if counts:
+            say(f"Set aside of {whose}: {set_aside.summary(counts)}.")
+    if any(reasons.values()):
+        say(f"Rows set aside are listed in {store.path(set_aside.NAME)}")
+    for note in new.notes:
+        say(note)

@@ -1,0 +1,1 @@
+"""Users and items: their identities and features."""

@@ -1,0 +1,120 @@
+"""Users and items: their identity indices, which only grow, and what their tables say of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from configs.tables import Users
+from pipeline.examples.parcels import Parcel
+from pipeline.examples.spans import Summary
+from pipeline.preprocess.work import Work, entity_tables
+from transforms.arrays import positions_in, whole
+from transforms.reading import check_catalogue_match
+from transforms.storage.manifest import FittedFeatures, Rejects, StoredEntities
+
+_BLANK = pa.table(
+    {
+        "id": pa.array([None], pa.large_string()),
+        "title": pa.array([None], pa.large_string()),
+        "released": pa.array([np.nan], pa.float32()),
+        "tags": pa.array([[]], pa.large_list(pa.large_string())),
+        "values": pa.array([[]], pa.large_list(pa.int32())),
+        "weights": pa.array([[]], pa.large_list(pa.float32())),
+        "active": [False],
+    }
+)
+
+
+@dataclass(frozen=True)
+class Grown:
+    stored: StoredEntities
+    fitted: FittedFeatures | None
+    building: np.ndarray  # bool by identity: named in the days being built
+    notes: list[str]
+
+
+def distinct(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Array:
+    chunks = [whole(column).cast(pa.large_string()) for column in columns]
+    return pa.chunked_array(chunks, pa.large_string()).drop_null().unique()
+
+
+def described(rows: pa.Table, table: Users, bags: tuple[pa.Array, pa.Array] | None) -> pa.Table:
+    """Rows of a table in the stored form. `bags` are their transformed features."""
+    blank = _BLANK.take(np.zeros(len(rows), np.int32))
+    values, weights = bags or (blank["values"], blank["weights"])
+    known = [rows["id"], rows["title"], rows["released"].fill_null(np.nan), _tags(rows, table)]
+    return pa.table([*known, values, weights, np.ones(len(rows), bool)], schema=_BLANK.schema)
+
+
+def _tags(rows: pa.Table, table: Users) -> pa.Array:
+    """Each row's categorical and multi-hot values as `name=value`, by which requests filter."""
+    owners, tags = [np.zeros(0, np.int64)], [pa.array([], pa.string())]
+    for name, feature in sorted(table.features.items()):
+        cells = whole(rows[f"feature.{name}"])
+        if feature.type == "multi_hot":
+            owners.append(pc.list_parent_indices(cells).to_numpy())
+            tags.append(pc.binary_join_element_wise(name, cells.flatten(), "="))
+        elif feature.type == "categorical":
+            owners.append(pc.indices_nonzero(cells.is_valid()).cast(pa.int64()).to_numpy())
+            tags.append(pc.binary_join_element_wise(name, cells.drop_null(), "="))
+    owner = np.concatenate(owners)
+    order = np.argsort(owner, kind="stable")
+    splits = np.searchsorted(owner[order], np.arange(len(rows) + 1))
+    return pa.LargeListArray.from_arrays(splits, pa.concat_arrays(tags).take(order))
+
+
+def grow(
+    named: pa.Array,
+    work: Work,
+    name: str,
+    before: StoredEntities | None,
+    keeps_details: bool,
+    inputs: str,
+    kept: Summary,
+    listed: list[Parcel],
+    rejects: list[Rejects],
+    fitted: FittedFeatures | None,
+) -> Grown:
+    """Appends the new ids, in sorted order. `listed` is the table, where it was read just now.
+
+    A row that leaves the table stays as it was, since histories still hold it.
+    """
+    table = entity_tables(work.config)[name]
+    old = work.store.read(before.file) if before else _BLANK[:0]
+    fresh = pa.concat_tables([_BLANK[:0], *(chunk.open() for chunk in listed)])
+    met = distinct([named, fresh["id"]])
+    known = whole(old["id"])
+    ids = pa.concat_arrays([known, met.filter(positions_in(met, known) < 0).sort()])
+
+    origin = np.zeros(len(ids), np.int64)  # of each identity's row: blank, old or fresh
+    origin[: len(old) * keeps_details] = 1 + np.arange(len(old) * keeps_details)
+    origin[positions_in(fresh["id"], ids)] = 1 + len(old) + np.arange(len(fresh))
+    if name == "users":
+        erased = work.blocklist.holds(ids)
+        ids, origin[erased] = pc.if_else(erased, "", ids), 0
+    rows = pa.concat_tables([_BLANK, old, fresh]).take(origin).set_column(0, "id", ids)
+
+    building = np.zeros(len(ids), bool)
+    building[positions_in(named, ids)] = True
+    notes = []
+    if name == "items":
+        in_log = building.copy()
+        in_log[kept.items] = True
+        active = origin > len(old) if listed else rows["active"].to_numpy() if table else in_log
+        rows = rows.drop_columns("active").append_column("active", [active])
+        notes = _compare_with_log(ids, active, in_log, table.path) if table else []
+    file, digest = work.store.write_with_digest(work.name(f"index/{name}"), rows)
+    stored = StoredEntities(file, digest, len(ids), inputs, next(iter(rejects), None))
+    return Grown(stored, fitted, building, notes)
+
+
+def _compare_with_log(
+    ids: pa.Array, listed: np.ndarray, in_log: np.ndarray, path: str
+) -> list[str]:
+    check_catalogue_match(ids.filter(in_log), ids.filter(listed), path)
+    missing = int(np.sum(in_log & ~listed))
+    note = f"Items of the log that are not in the catalogue, so not served: {missing:,}."
+    return [note] if missing else []

@@ -1,0 +1,167 @@
+"""Fits and applies a table's features: tf.Transform analyses once, and the vocabulary grows."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+import tensorflow_transform.beam as tft_beam
+from tensorflow_metadata.proto.v0.schema_pb2 import TensorRepresentation
+from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
+
+from configs.tables import Feature
+from pipeline.preprocess.work import Work, features_of
+from transforms.arrays import positions_in, whole
+from transforms.features.graph import Vocabulary, load_graph
+from transforms.features.preprocessing import Tensors, input_keys, preprocessing_fn
+from transforms.storage.manifest import FittedFeatures
+from transforms.storage.store import read_table
+
+ANALYSED_ROWS = 100_000
+_COUNTS = pa.schema({"token": pa.string(), "count": pa.int64()})
+
+_graph = lru_cache(maxsize=3)(load_graph)
+
+
+@beam.ptransform_fn
+def Fit(
+    chunks: beam.PCollection,
+    work: Work,
+    table: str,
+    before: FittedFeatures | None,
+    rows_of: Callable[[Any], pa.Table],
+    boundaries: beam.pvalue.AsSingleton | None = None,
+) -> beam.PCollection:
+    """Statistics are fitted once, on the rows before the hold-outs. Every row brings tokens."""
+    graph = before.graph if before else work.name(f"transform/{table}", ending="")
+    saved = None
+    if not before:
+        samples = chunks | "Thin" >> beam.Map(_training_sample, rows_of, boundaries)
+        saved = beam.pvalue.AsList(_analyse(samples, work, table, graph))
+    return (
+        chunks
+        | "Count tokens" >> beam.Map(_count_tokens, rows_of, work, table, graph, saved)
+        | "Sum counts" >> beam.CombineGlobally(_sum_counts)
+        | "Grow vocabulary" >> beam.Map(_grow_vocabulary, work, table, graph, before)
+    )
+
+
+def transformed(
+    rows: pa.Table, work: Work, table: str, fitted: FittedFeatures
+) -> tuple[pa.Array, pa.Array]:
+    """Each row's feature indices and weights."""
+    bags = _apply(rows, work, table, fitted.graph)
+    vocabulary = _vocabulary(work.store.path(fitted.vocabulary.name), fitted.hash_buckets)
+    splits, values = bags["tokens"].row_splits.numpy(), vocabulary(bags["tokens"].values).numpy()
+    return (
+        pa.LargeListArray.from_arrays(splits, values.astype(np.int32)),
+        pa.LargeListArray.from_arrays(splits, bags["weights"].values.numpy()),
+    )
+
+
+def _analyse(samples: beam.PCollection, work: Work, table: str, graph: str) -> beam.PCollection:
+    features = features_of(work.config)[table]
+    batch = (
+        samples
+        | "Sample" >> beam.CombineGlobally(_sample).without_defaults()
+        | "To graph inputs" >> beam.Map(_inputs, features, table)
+    )
+    with tft_beam.Context(temp_dir=work.store.path(work.name("transform/scratch", ending=""))):
+        analysed = (batch, _adapter(features)) | tft_beam.AnalyzeDataset(preprocessing_fn(features))
+    return analysed | tft_beam.WriteTransformFn(work.store.path(graph))
+
+
+def _training_sample(
+    chunk: object, rows_of: Callable[[Any], pa.Table], boundaries: tuple[int, int] | None
+) -> pa.Table:
+    rows = rows_of(chunk)
+    return _sample([rows.filter(rows["time"].to_numpy() < boundaries[0]) if boundaries else rows])
+
+
+def _sample(tables: Iterable[pa.Table]) -> pa.Table:
+    """The rows with the lowest hashes. Quantile sketches depend on order, and this fixes one."""
+    rows = pa.concat_tables(tables)
+    return rows.take(np.argsort(rows["key"].to_numpy())[:ANALYSED_ROWS])
+
+
+def _adapter(features: dict[str, Feature]) -> TensorAdapterConfig:
+    types, tensors = {}, {}
+    for name, keys in input_keys(features).items():
+        feature = features[name]
+        for key in keys if feature.weights else keys[:1]:
+            is_number = feature.type == "numeric" or key == keys[1]
+            types[key] = pa.large_list(pa.float32() if is_number else pa.large_binary())
+            tensors[key] = TensorRepresentation(
+                **{"ragged_tensor": {"feature_path": {"step": [key]}}}
+                if feature.type == "multi_hot"
+                else {"dense_tensor": {"column_name": key, "shape": {}}}
+            )
+    return TensorAdapterConfig(pa.schema(types), tensors)
+
+
+def _inputs(rows: pa.Table, features: dict[str, Feature], table: str) -> pa.RecordBatch:
+    prefix = "context." if table == "context" else "feature."
+    columns = []
+    for name in input_keys(features):
+        feature, cells = features[name], whole(rows[prefix + name])
+        if feature.type == "multi_hot":
+            columns += [cells, whole(rows[f"{prefix}{name}.weights"])][
+                : 2 if feature.weights else 1
+            ]
+        else:
+            cells = cells.fill_null(np.nan if feature.type == "numeric" else "")
+            columns.append(pa.LargeListArray.from_arrays(np.arange(len(cells) + 1), cells))
+    return pa.record_batch(columns, schema=_adapter(features).arrow_schema)
+
+
+def _apply(rows: pa.Table, work: Work, table: str, graph: str) -> Tensors:
+    features = features_of(work.config)[table]
+    tensors = TensorAdapter(_adapter(features)).ToBatchTensors(_inputs(rows, features, table))
+    return _graph(work.store.path(graph))(tensors)
+
+
+def _count_tokens(
+    chunk: object, rows_of: Callable[[Any], pa.Table], work: Work, table: str, graph: str, _: object
+) -> pa.Table:
+    """The last argument makes this step wait for the graph to be saved."""
+    bags = _apply(rows_of(chunk), work, table, graph)
+    tokens, _, counts = tf.unique_with_counts(bags["tokens"].values)
+    return pa.table([tokens.numpy(), counts.numpy()], schema=_COUNTS)
+
+
+def _sum_counts(tables: Iterable[pa.Table]) -> pa.Table:
+    counts = pa.concat_tables([_COUNTS.empty_table(), *tables])
+    return counts.group_by("token").aggregate([("count", "sum")]).rename_columns(_COUNTS.names)
+
+
+def _grow_vocabulary(
+    counts: pa.Table, work: Work, table: str, graph: str, before: FittedFeatures | None
+) -> FittedFeatures:
+    if before and not len(counts):
+        return before
+    data, features = work.config.data, features_of(work.config)[table]
+    known = whole(work.store.read(before.vocabulary)[0]) if before else pa.array([], pa.string())
+    new = counts.filter(positions_in(counts["token"], known) < 0)
+    new = new.sort_by([("count", "descending"), ("token", "ascending")])
+    frequent = int(np.sum(new["count"].to_numpy() >= data.min_count))
+    admitted = min(frequent, data.max_vocabulary - len(known))
+    tokens = pa.table({"token": pa.concat_arrays([known, whole(new["token"][:admitted])])})
+    file = work.store.write(work.name("transform/vocabulary", table), tokens)
+    rates = {name: _total(new[admitted:], name) / max(_total(counts, name), 1) for name in features}
+    size = data.hash_buckets + len(tokens)
+    return FittedFeatures(features, graph, file, data.hash_buckets, size, rates)
+
+
+def _total(counts: pa.Table, feature: str) -> int:
+    return int(
+        counts.filter(pc.starts_with(counts["token"], f"{feature}="))["count"].to_numpy().sum()
+    )
+
+
+@lru_cache(maxsize=3)
+def _vocabulary(path: str, hash_buckets: int) -> Vocabulary:
+    return Vocabulary(read_table(path)["token"], hash_buckets)

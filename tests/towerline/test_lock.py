@@ -1,0 +1,94 @@
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from configs.errors import OutputBusy, UserError
+from transforms.storage import lease
+from transforms.storage.lock import locked
+
+HOLDER = """
+import sys
+from transforms.storage import files
+from transforms.storage import versions
+from transforms.storage.lock import locked
+out = sys.argv[1]
+with locked(out), files.writing(f"{out}/report/page"), versions.staging(out) as staged:
+    (staged / "model").touch()
+    print("held", flush=True)
+    input()
+"""
+
+
+def take(lock):
+    """From another thread, which counts as another writer."""
+
+    def enter():
+        with lock:
+            return True
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(enter).result()
+
+
+def test_a_live_holder_blocks_and_a_killed_one_does_not(tmp_path):
+    command = [sys.executable, "-c", HOLDER, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"held\n"
+        with pytest.raises(OutputBusy, match=str(tmp_path)):
+            take(locked(str(tmp_path)))
+        holder.kill()
+    theirs = tmp_path / ".download.partial"
+    theirs.touch()
+    assert take(locked(str(tmp_path)))
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [theirs]
+
+
+def test_nested_calls_keep_the_lock_and_leave_no_trace(tmp_path):
+    output = str(tmp_path / "out")
+    with locked(output):
+        with locked(output):
+            pass
+        with pytest.raises(OutputBusy):
+            take(locked(output))
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.fixture
+def path(tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "RENEW_SECONDS", 0.02)
+    monkeypatch.setattr(lease, "SETTLE_SECONDS", 0)
+    return str(tmp_path / "lease")
+
+
+def test_a_renewed_lease_blocks_until_it_is_released(path):
+    with lease.held(path, "out"), pytest.raises(OutputBusy):
+        take(lease.held(path, "out"))
+    assert lease.Lease.read(path) is None
+
+
+def test_a_dead_holders_lease_is_waited_out(path):
+    expires = time.time() + 0.2
+    lease.Lease(holder="dead", expires=expires).write(path)
+    with lease.held(path, "out"):
+        assert time.time() >= expires
+        assert lease.Lease.read(path).holder != "dead"
+
+
+def test_of_two_claims_at_once_the_overwritten_one_yields(path, monkeypatch):
+    rival = lease.Lease(holder="rival", expires=time.time() + 60)
+    monkeypatch.setattr(lease.time, "sleep", lambda _: rival.write(path))
+    with pytest.raises(OutputBusy):
+        take(lease.held(path, "out"))
+    assert lease.Lease.read(path) == rival
+
+
+def test_a_holder_that_lost_its_lease_stops(path):
+    rival = lease.Lease(holder="rival", expires=time.time() + 60)
+    with pytest.raises(UserError, match="lapsed"), lease.held(path, "out"):
+        for _ in range(1000):
+            rival.write(path)
+            time.sleep(0.01)
+    assert lease.Lease.read(path).holder == "rival"

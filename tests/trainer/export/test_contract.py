@@ -1,0 +1,213 @@
+"""What every kind of index must do, checked on a saved model against search by NumPy."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from configs.serving import MAX_K, MAX_WIDTH, Index
+from trainer.export.index.choice import tune
+from trainer.export.index.exact import Vectors
+from trainer.export.release.publishing import withheld_lines
+from trainer.export.retriever import Retriever
+from trainer.export.signatures import Behaviour, Listing, Model, save
+from trainer.export.tags import Tags
+from transforms.served import Served
+
+ITEMS, RETIRED, USERS, K, TARGET = 12_000, 5, 500, 20, 0.95
+WITHHELD = 7
+IDS = np.array([f"i{n}" for n in range(ITEMS + RETIRED)], object)
+CHECKED = [f"u{n}" for n in range(300, USERS)]
+"""Users whom the tuning never saw."""
+
+
+def vectors(count, seed, last):
+    centres = np.random.default_rng(0).normal(size=(30, 15))
+    rng = np.random.default_rng(seed)
+    taste = centres[rng.integers(30, size=count)] + 0.6 * rng.normal(size=(count, 15))
+    taste /= np.linalg.norm(taste, axis=1, keepdims=True)
+    return np.column_stack([taste, last]).astype(np.float32)
+
+
+ITEM_VECTORS = vectors(len(IDS), 1, np.random.default_rng(3).normal(0, 0.2, len(IDS)))
+ITEM_VECTORS[[WITHHELD, ITEMS], -1] = 3  # Everybody's favourites, were they still on offer.
+USER_VECTORS = vectors(USERS, 2, np.ones(USERS))
+STRANGER = np.eye(16, dtype=np.float32)[-1]
+
+
+class Towers(tf.Module):
+    """A user's vector is given, so that the right answer is known."""
+
+    def __init__(self):
+        self.items, self.users = (
+            tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(ids, range(len(ids))), -1)
+            for ids in (list(IDS), [f"u{n}" for n in range(USERS)])
+        )
+
+    def identify(self, ids):
+        return self.items.lookup(ids)
+
+    def query(self, user, history, seed_item, context):
+        return tf.gather(np.vstack([STRANGER, USER_VECTORS]), self.users.lookup(user) + 1)
+
+    def item(self, ids, features):
+        return tf.gather(ITEM_VECTORS, tf.maximum(self.identify(ids), 0))
+
+
+@pytest.fixture(
+    scope="module", params=["exact", "scann", pytest.param("scann-op", marks=pytest.mark.scann_op)]
+)
+def served(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    stored, seen = Vectors(ITEM_VECTORS, np.arange(len(IDS)) < ITEMS), np.full((300, 1), WITHHELD)
+    settings = Index(kind=request.param, k=K, target_recall=TARGET)
+    index, tuning = tune(settings, stored, USER_VECTORS[:300], seen, 0)
+    order, rows = stored.order[:ITEMS], stored.rows()
+    tags = Tags(pa.array([[f"half={n % 2}", f"tenth={n % 10}", f"rare={n % 1000}"] for n in order]))
+    (folder / "withheld.txt").write_bytes(withheld_lines([rows[WITHHELD]]))
+    retriever = Retriever(index, stored, tags, str(folder / "withheld.txt"))
+    behaviour = Behaviour(K, True, False, tuning.ladder, tuning.similar_ladder)
+    listing = Listing(rows[:-1], IDS[order])
+    save(Model(Towers(), {}, retriever, listing, None, behaviour), folder / "1")
+    model = Served(str(folder / "1"))
+
+    def call(signature, **request):
+        """Each row's items, once the row has been checked for form."""
+        answer = model.call(signature, request)
+        assert np.isfinite(answer["scores"]).all() and (np.diff(answer["scores"]) <= 0).all()
+        rows = [[int(item[1:]) for item in row if item] for row in answer["item_ids"]]
+        for row, raw in zip(rows, answer["item_ids"], strict=True):
+            assert len(set(row)) == len(row) and not any(raw[len(row) :])
+            assert WITHHELD not in row and max(row, default=0) < ITEMS
+        return rows
+
+    return SimpleNamespace(call=call, model=model, tuning=tuning, kind=request.param)
+
+
+def ranked(query):
+    order = np.argsort(-(ITEM_VECTORS[:ITEMS] @ query))
+    return order[order != WITHHELD]
+
+
+ORDERS = [ranked(query) for query in USER_VECTORS[300:]]
+
+
+def assert_recall(served, rows, truths):
+    assert [len(row) for row in rows] == [len(truth) for truth in truths]
+    found = np.array([np.isin(truth, row).mean() for row, truth in zip(rows, truths, strict=True)])
+    sampling_noise = 2 * found.std() / len(found) ** 0.5
+    assert found.mean() >= (0.999 if served.kind == "exact" else TARGET - sampling_noise)
+
+
+def test_the_default_signature_reaches_the_target_without_reading_everything(served):
+    rows = served.call("serving_default", user_id=CHECKED)
+    assert_recall(served, rows, [order[:K] for order in ORDERS])
+    assert served.tuning.kind == served.kind
+    assert served.kind == "exact" or served.tuning.ladder[0].depth < served.tuning.leaves / 3
+
+
+def test_scores_are_inner_products_of_the_embeddings(served):
+    answer = served.model.call("serving_default", {"user_id": ["u1"]})
+    query = served.model.call("embed_query", {"user_id": ["u1"]})["embedding"][0]
+    items = served.model.call("embed_item", {"item_id": answer["item_ids"][0]})["embedding"]
+    np.testing.assert_allclose(answer["scores"][0], items @ query, atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [3, 20, 200, 5000])
+@pytest.mark.parametrize("name", ["history", "exclude"])
+def test_a_row_is_full_when_the_very_best_are_excluded(served, name, count):
+    lists = {name: [IDS[order[:count]] for order in ORDERS]}
+    rows = served.call("recommend_filtered", user_id=CHECKED, k=[K] * len(CHECKED), **lists)
+    assert_recall(served, rows, [order[count : count + K] for order in ORDERS])
+    assert not any(np.isin(row, o[:count]).any() for row, o in zip(rows, ORDERS, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("require", "every", "k"),
+    [
+        ([], 1, 500),
+        (["half=0"], 2, K),
+        (["tenth=0", "", "half=0", "tenth=0"], 10, K),
+        (["rare=0"], 1000, 10),
+        (["rare=0"], 1000, K),
+    ],
+)
+def test_a_filter_is_filled_with_what_qualifies(served, require, every, k):
+    many = len(CHECKED)
+    rows = served.call(
+        "recommend_filtered", user_id=CHECKED, k=[k] * many, require=[require] * many
+    )
+    assert_recall(served, rows, [order[order % every == 0][:k] for order in ORDERS])
+    assert not any(item % every for row in rows for item in row)
+
+
+@pytest.mark.parametrize("require", [["colour=red"], ["half=0", "half=1"], ["half=0", "half"]])
+def test_a_filter_that_nothing_meets_gives_an_empty_row(served, require):
+    assert served.call("recommend_filtered", user_id=["u1"], k=[5], require=[require]) == [[]]
+
+
+def test_a_k_above_what_qualifies_gives_all_of_it(served):
+    (row,) = served.call("recommend_filtered", user_id=["u1"], k=[MAX_K], require=[["half=0"]])
+    assert sorted(row) == list(range(0, ITEMS, 2))
+
+
+def test_strangers_get_exactly_what_is_popular(served):
+    popular = ranked(STRANGER)[:K].tolist()
+    history = [["", ""], ["no such item", ""]]
+    assert served.call("serving_default", user_id=["", "new"], history=history) == [popular] * 2
+    nothing = np.zeros((1, 0), object)
+    assert served.call("serving_default", user_id=["new"], history=nothing) == [popular]
+    assert served.call("similar_items", item_id=["", "no such item"]) == [popular] * 2
+
+
+def test_similar_items_share_a_taste_whatever_their_trend(served):
+    seeds = [*range(100, 300), ITEMS + 1]  # The last has left the catalogue.
+    orders = [ranked(ITEM_VECTORS[seed] * (1 - STRANGER)) for seed in seeds]
+    truths = [order[order != seed][:K] for seed, order in zip(seeds, orders, strict=True)]
+    assert_recall(served, served.call("similar_items", item_id=IDS[seeds]), truths)
+
+
+some_ids = st.lists(st.sampled_from(["", "unknown", *IDS[ORDERS[0][:60]]]), max_size=60)
+a_row = st.fixed_dictionaries(
+    {
+        "user_id": st.sampled_from(["u300", "u301", "new"]),
+        "history": some_ids,
+        "exclude": some_ids,
+        "k": st.sampled_from([0, 1, K, 100]),
+        "require": st.lists(st.sampled_from(["", "half=0", "tenth=4", "rare=4"]), max_size=2),
+    }
+)
+
+
+@given(rows=st.lists(a_row, min_size=2, max_size=4))
+def test_a_row_does_not_depend_on_its_batch(served, rows):
+    def call(rows):
+        return served.call("recommend_filtered", **{n: [row[n] for row in rows] for n in rows[0]})
+
+    for row, answer in zip(rows, call(rows), strict=True):
+        assert [answer] == call([row])
+        assert not {*IDS[answer]} & {*row["history"], *row["exclude"]}
+        assert len(answer) == row["k"] or "rare=4" in row["require"]
+
+
+@pytest.mark.parametrize(
+    ("request_", "message"),
+    [
+        ({"k": [MAX_K + 1]}, "`k` must be from 0 to 10,000"),
+        ({"k": [-1]}, "`k` must be from 0"),
+        ({"exclude": [["i1"] * (MAX_WIDTH + 1)]}, "`exclude` holds more than 100,000"),
+        ({"user_id": [], "k": []}, "no rows"),
+    ],
+)
+def test_a_request_beyond_the_limits_is_refused(served, request_, message):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        served.model.call("recommend_filtered", {"user_id": ["u1"], "k": [1]} | request_)
+
+
+def test_the_widest_list_is_accepted(served):
+    history = [["i1"] * MAX_WIDTH]
+    assert len(served.call("serving_default", user_id=["u1"], history=history)[0]) == K

@@ -1,0 +1,151 @@
+"""A trained model's export, as TF Serving and its callers meet it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+import towerline
+from configs.config import Config
+from configs.errors import UserError
+from trainer.export import status, warmup
+from trainer.export.release.record import Export
+from trainer.export.rows import IN_ORDER
+from trainer.export.stage import export
+from trainer.inputs.batch import Asked, Lists
+from trainer.model.frozen import load_model
+from transforms.dataset import Dataset
+from transforms.storage import versions
+
+SIGNATURES = {"serving_default", "recommend_filtered", "similar_items", "embed_query", "embed_item"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The library has another name elsewhere.")
+def test_the_cpp_loader_returns_what_the_trainer_ranks_first(finished_run, model):
+    trained, items, users = load_model(finished_run)
+    past = np.int32([3, 1, 4])
+    history = Lists(np.int32([0, 3]), past)
+    lists = (history, history, Lists.empty(1), Lists.empty(1, np.float32))
+    query = trained.query_vectors(Asked(np.int32([5]), np.int32([-1]), *lists))[0]
+    best = [n for n in np.argsort(-trained.item_vectors() @ query) if n not in past][:10]
+
+    inputs, outputs = (
+        getattr(model.signatures["serving_default"], n) for n in ("inputs", "outputs")
+    )
+    feeds = {
+        inputs["user_id"].name: ([1], [users[5].as_py()]),
+        inputs["history"].name: ([1, 4], ["", *items.take(past).to_pylist()]),
+    }
+    request = json.dumps({"feeds": feeds, "fetch": outputs["item_ids"].name})
+    script = Path(__file__).with_name("load_in_cpp.py")
+    library = Path(tf.__file__).with_name("libtensorflow_cc.so.2")
+    command = [sys.executable, "-I", "-S", script, library, versions.newest(finished_run.output)]
+    printed = subprocess.run([*command, request], stdout=subprocess.PIPE, check=True).stdout
+    assert json.loads(printed)[:10] == items.take(best).to_pylist()
+
+
+def test_the_graph_needs_no_python_no_xla_and_no_custom_op(finished_run):
+    path = Path(versions.newest(finished_run.output), versions.MODEL)
+    graph = SavedModel.FromString(path.read_bytes()).meta_graphs[0].graph_def
+    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+    assert not [n.op for n in nodes if any(word in n.op for word in ("PyFunc", "Xla", "Scann"))]
+    assert not [n for n in [*nodes, *graph.library.function] if "_XlaMustCompile" in n.attr]
+
+
+def test_no_function_that_runs_in_order_can_block_a_thread(finished_run):
+    path = Path(versions.newest(finished_run.output), versions.MODEL)
+    library = SavedModel.FromString(path.read_bytes()).meta_graphs[0].graph_def.library
+    bodies = {function.signature.name: function.node_def for function in library.function}
+    calls = [node for body in bodies.values() for node in body if "executor_type" in node.attr]
+    in_order = [node for node in calls if node.attr["executor_type"].s.decode() == IN_ORDER]
+    ops = {node.op for call in in_order for node in bodies[call.attr["f"].func.name]}
+    assert "ListDiff" in ops and "Relu" in ops
+    assert not [op for op in ops if op.endswith(("If", "While", "Case", "Call", "MapDefun"))]
+
+
+def test_every_signature_is_dense_batch_first_and_warmed_up(finished_run, model):
+    requests = dict(warmup.read(versions.newest(finished_run.output)))
+    assert requests.keys() == SIGNATURES
+    for name, request in requests.items():
+        signature = model.signatures[name]
+        assert request.keys() == set(signature.inputs)
+        for tensor in (*signature.inputs.values(), *signature.outputs.values()):
+            assert tensor.name and tensor.tensor_shape.dim[0].size == -1
+        assert all(len(output) == 1 for output in model.call(name, request).values())
+
+
+def test_the_record_holds_what_was_measured(finished_run):
+    record = Export.latest(finished_run.output)
+    assert (record.version, record.search.kind, record.search.items) == (1, "exact", 150)
+    assert record.search.recall == 1 and record.search.search_ms > 0
+    assert status.pending(finished_run) is None
+
+
+def test_python_takes_and_gives_plain_lists(finished_run):
+    recommender = towerline.Recommender.load(finished_run)
+    items = pd.read_csv(finished_run.items.path).set_index("item_id")
+    user = Dataset.open(finished_run.output).ids("users")[0].as_py()
+    past = recommender.history(user)
+    found = recommender.recommend(user, k=200)
+    assert past and {r.item for r in found} == set(items.index) - set(past)
+    assert [r.title for r in found] == list(items.title[[r.item for r in found]])
+
+    tagged = recommender.recommend(history=["i1"], k=200, require=["genres=genre1"], exclude=["i2"])
+    wanted = set(items.index[["genre1" in g.split("|") for g in items.genres]])
+    assert {r.item for r in tagged} == wanted - {"i1", "i2"}
+
+    row = items.loc[found[0].item]
+    features = {**row[["title", "brand", "price"]], "genres": row.genres.split("|")}
+    score = np.dot(recommender.embed_query(user), recommender.embed_item(row.name, features))
+    assert score == pytest.approx(found[0].score, abs=1e-4)
+
+    for mistake, named in [
+        ({"history": "i1"}, "takes a list"),
+        ({"k": 10_001}, "10,000"),
+        ({"context": {"device": "tv"}}, "no feature 'device'"),
+        ({"seed_item": "i1"}, "log.seed_item"),
+    ]:
+        with pytest.raises(UserError, match=named):
+            recommender.recommend(**mistake)
+
+
+def test_context_and_seed_item_reach_the_model_under_any_name(tmp_path, gate_in_process):
+    """The device decides the item's letter, and the seed item its digit."""
+    rng = np.random.default_rng(0)
+    device, seed = rng.choice(["a", "b"], 3000), rng.integers(4, size=3000)
+    log = pd.DataFrame({"Gerät (Typ)": device, "playing": [f"a{(n + 1) % 4}" for n in seed]})
+    log.assign(item=device + seed.astype(str), time=1.7e9 + np.arange(3000) * 60).to_csv(
+        tmp_path / "log.csv"
+    )
+    columns = {"item": "item", "seed_item": "playing", "time": "time"}
+    context = {"Gerät (Typ)": {"type": "categorical"}}
+    config = Config.model_validate(
+        {
+            "log": {"path": str(tmp_path / "log.csv"), **columns, "context": context},
+            "train": {"epochs": 4},
+            "model": {"dimensions": 16},
+            "index": {"kind": "scann"},
+            "output": str(tmp_path / "run"),
+        }
+    )
+    towerline.preprocess(config), towerline.train(config), export(config)
+    recommender = towerline.Recommender.load(config)
+    for letter, digit in (("a", 0), ("b", 0), ("b", 3)):
+        (best,) = recommender.recommend(
+            seed_item=f"a{(digit + 1) % 4}", context={"Gerät (Typ)": letter}, k=1
+        )
+        assert best.item == f"{letter}{digit}"
+    with pytest.raises(UserError, match="a list for each user"):
+        towerline.batch(config, tmp_path / "top")
+
+
+def test_a_column_named_like_an_input_is_refused_at_once():
+    log = {"path": "log", "user": "u", "item": "i", "context": {"k": {"type": "numeric"}}}
+    with pytest.raises(UserError, match="column 'k'"):
+        status.check(Config.model_validate({"log": log, "output": "run"}))

@@ -1,0 +1,57 @@
+"""Catalogues that are awkward to partition, and the choice of an index."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from configs.errors import UserError
+from configs.serving import Index
+from trainer.export import status
+from trainer.export.index import choice, exact
+from trainer.export.index.exact import ExactIndex, Vectors
+from trainer.export.index.tuning import recalls
+
+RNG = np.random.default_rng(0)
+QUERIES = RNG.normal(size=(60, 8)).astype(np.float32)
+AWKWARD = {
+    "one item": RNG.normal(size=(1, 8)),
+    "fewer than k": RNG.normal(size=(17, 8)),
+    "all equal": np.ones((400, 8)),
+    "mostly equal": np.vstack([np.zeros((500, 8)), RNG.normal(size=(30, 8))]),
+}
+
+
+def tuned(values, queries=QUERIES, **settings):
+    values = values.astype(np.float32)
+    vectors, seen = Vectors(values), np.zeros((len(queries), 0))
+    return vectors, *choice.tune(Index(k=20, **settings), vectors, queries, seen, 0)
+
+
+@pytest.mark.parametrize("kind", ["scann", pytest.param("scann-op", marks=pytest.mark.scann_op)])
+@pytest.mark.parametrize("shape", AWKWARD)
+def test_an_awkward_catalogue_reaches_its_recall(shape, kind):
+    vectors, index, tuning = tuned(AWKWARD[shape], kind=kind, target_recall=1.0)
+    found = index.search(QUERIES, *tuning.ladder[0])
+    assert recalls(found.scores.numpy(), vectors.top(QUERIES, 20).scores).min() == 1
+
+
+def test_auto_searches_exactly_where_leaves_would_not_help(monkeypatch):
+    monkeypatch.setattr(choice, "EXACT_BELOW", 3000)
+    rng = np.random.default_rng(1)
+    noise, queries = rng.normal(size=(3000, 48)), rng.normal(size=(60, 48)).astype(np.float32)
+    clustered = 0.2 * noise + np.repeat(queries, 50, 0)
+    assert tuned(clustered, queries)[1].kind == "scann"
+    assert tuned(clustered[1:], queries)[1].kind == "exact"
+    assert tuned(noise, queries)[1].kind == "exact"
+
+
+def test_exact_search_in_chunks_equals_a_sort(monkeypatch):
+    monkeypatch.setattr(exact, "SCORES_AT_ONCE", 7 * 17)
+    values = AWKWARD["fewer than k"].astype(np.float32)
+    found = ExactIndex(Vectors(values)).search(tf.constant(QUERIES), 5)
+    np.testing.assert_array_equal(found.items, np.argsort(-QUERIES @ values.T)[:, :5])
+
+
+def test_scann_op_fails_at_once_where_it_cannot_load(finished_run):
+    with pytest.raises(UserError, match="make scann-op"):
+        status.check(finished_run.model_copy(update={"index": Index(kind="scann-op")}))

@@ -1,0 +1,169 @@
+"""Publishing, pruning and rolling back, on a local disk and on an object store."""
+
+import io
+import os
+import shutil
+from pathlib import Path
+from typing import ClassVar
+
+import pandas as pd
+import pytest
+from apache_beam.io.filesystem import FileMetadata
+from apache_beam.io.localfilesystem import LocalFileSystem
+
+import towerline
+from configs.errors import UserError
+from configs.serving import Index, Publish
+from pipeline.events.erase import erase
+from trainer.export import status
+from trainer.export.release import publishing
+from trainer.export.release.record import Export
+from trainer.export.stage import export
+from transforms.dataset import Dataset
+from transforms.storage import versions
+
+
+class Bucket(LocalFileSystem):
+    """An object store that TensorFlow cannot read. It has no folders to rename."""
+
+    objects: ClassVar[dict[str, bytes]] = {}
+    changed = staticmethod(lambda: None)
+
+    @classmethod
+    def scheme(cls):
+        return "bucket"
+
+    def _list(self, prefix):
+        return [
+            FileMetadata(p, len(b), 1.0) for p, b in self.objects.items() if p.startswith(prefix)
+        ]
+
+    def has_dirs(self):
+        return False
+
+    def split(self, path):
+        return tuple(path.rsplit("/", 1))
+
+    def exists(self, path):
+        return path in self.objects
+
+    def create(self, path, *_, **__):
+        class Upload(io.BytesIO):
+            def close(self):
+                if not self.closed:
+                    Bucket.objects[path] = self.getvalue()
+                    super().close()
+                    Bucket.changed()
+
+        return Upload()
+
+    def open(self, path, *_, **__):
+        return io.BytesIO(self.objects[path])
+
+    def rename(self, sources, targets):
+        for source, target in zip(sources, targets, strict=True):
+            self.objects[target] = self.objects.pop(source)
+            self.changed()
+
+    def delete(self, paths):
+        for path in paths:
+            del self.objects[path]
+            self.changed()
+
+
+@pytest.fixture
+def remote_run(small_run, monkeypatch):
+    monkeypatch.setattr(Bucket, "objects", {})
+    versions.copy(small_run.output, "bucket://shop/run")
+    return small_run.model_copy(update={"output": "bucket://shop/run"})
+
+
+def publish_copy(config):
+    """Another model, as far as the records tell."""
+    number = versions.next_number(config.output)
+    record = Export.latest(config.output).model_copy(update={"version": number, "model": number})
+    with versions.staging(config.output) as staged:
+        versions.copy(versions.newest(config.output), str(staged))
+        publishing.publish(staged, record, config)
+
+
+def with_settings(config, **sections):
+    return config.model_copy(update=sections)
+
+
+def test_export_query_and_rollback_on_an_object_store(remote_run, gate_in_process):
+    config = with_settings(remote_run, index=Index(k=5))
+    export(config)
+    assert versions.published(config.output) == [1, 2]
+    with pytest.raises(UserError, match="from 0 to 5"):
+        towerline.Recommender.load(config).similar("i1", 6)
+    assert publishing.rollback(config).search.k == 100
+    assert versions.published(config.output) == [3] and status.pending(config) is None
+
+
+def test_a_kill_at_any_step_on_an_object_store_leaves_no_broken_model(remote_run, monkeypatch):
+    config, states = with_settings(remote_run, publish=Publish(keep=1)), []
+    whole = {path.partition("/serving/1/")[2] for path in Bucket.objects} - {""}
+    with monkeypatch.context() as patch:
+        patch.setattr(Bucket, "changed", staticmethod(lambda: states.append(dict(Bucket.objects))))
+        publish_copy(config)
+    assert len(states) > 2 * len(whole)
+    for Bucket.objects in states:
+        folders = [
+            path.removesuffix(versions.MODEL)
+            for path in Bucket.objects
+            if path.endswith(versions.MODEL) and "/serving/" in path
+        ]
+        assert folders and all(
+            folder + name in Bucket.objects for folder in folders for name in whole
+        )
+        publish_copy(config)
+        left = {path.partition("/serving/")[2] for path in Bucket.objects} - {""}
+        assert left == {f"{versions.published(config.output)[0]}/{name}" for name in whole}
+
+
+def test_a_failure_while_staging_or_pruning_shows_nothing_on_a_local_disk(copied_run, monkeypatch):
+    base = versions.base_path(copied_run.output)
+    with pytest.raises(OSError, match="No space"), versions.staging(copied_run.output) as staged:
+        (staged / versions.MODEL).write_bytes(b"half")
+        assert os.listdir(base) == ["1"]
+        raise OSError("No space left on device")
+    assert not staged.exists()
+    monkeypatch.setattr(shutil, "rmtree", lambda *_, **__: None)  # As if killed before it.
+    publish_copy(with_settings(copied_run, publish=Publish(keep=1)))
+    assert os.listdir(base) == ["2"]
+
+
+def test_pruning_and_rollbacks_spare_what_towerline_did_not_write(copied_run):
+    theirs = Path(versions.path(copied_run.output, 4), "notes.txt")
+    theirs.parent.mkdir(), theirs.write_text("mine")
+    for _ in range(3):
+        publish_copy(copied_run)
+    assert versions.published(copied_run.output) == [5, 6, 7]
+    assert status.pending(with_settings(copied_run, publish=Publish(keep=2))) == status.SURPLUS
+    assert [publishing.rollback(copied_run).model for _ in range(2)] == [6, 5]
+    with pytest.raises(UserError, match="no model older"):
+        publishing.rollback(copied_run)
+    assert versions.published(copied_run.output) == [9] and theirs.exists()
+
+
+def test_nothing_brings_back_removed_items_or_erased_users(copied_run, tmp_path):
+    publish_copy(copied_run), publish_copy(copied_run)
+    items = pd.read_csv(copied_run.items.path)
+    items[50:].to_csv(tmp_path / "items.csv", index=False)
+    catalogue = copied_run.items.model_copy(update={"path": str(tmp_path / "items.csv")})
+    config = with_settings(copied_run, items=catalogue)
+    towerline.preprocess(config)
+    dataset, offered = Dataset.open(config.output), set(items.item_id[50:])
+
+    assert "as version 4" in publishing.keep_serving(config, dataset)
+    assert publishing.keep_serving(config, dataset) == "Version 4 stays in place."
+    assert publishing.rollback(config).withheld == 50
+    recommender = towerline.Recommender.load(config)
+    assert {r.item for r in recommender.recommend(k=150)} == offered
+    assert {r.item for r in recommender.similar("i0", k=100)} == offered
+
+    erase(config, [dataset.ids("users")[0].as_py()])
+    with pytest.raises(UserError, match="erased"):
+        publishing.rollback(config)
+    assert status.pending(config) == "a user was erased"

@@ -1,0 +1,71 @@
+"""A log of 20 days with a known story: one item fades, one surges, and one is never seen."""
+
+import numpy as np
+import pytest
+
+from configs.loading import load
+from pipeline.preprocess.stage import preprocess
+from trainer.inputs.pasts import Pasts
+from trainer.model.frozen import FrozenTowers
+from trainer.training.stage import train
+from transforms.dataset import Dataset
+
+START, DAY = 1_704_067_200, 86_400
+CONFIG = """
+log: {path: log.csv, user: user, item: item, time: time}
+items: {path: items.csv, id: item, features: {kind: {type: categorical}}}
+model: {dimensions: 16}
+train: {epochs: 3}
+output: run
+"""
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("trend"), np.random.default_rng(0)
+    rows = ["user,item,time"]
+    for user in range(2000):
+        kind, day = "ab"[user % 2], user // 100
+        items = [f"{kind}{number}" for number in rng.choice(30, 3, replace=False)]
+        items += ["faded"] * (day < 12) + ["surging"] * (day >= 17)
+        rng.shuffle(items)
+        rows += [
+            f"u{user},{item},{START + day * DAY + user * 10 + n}" for n, item in enumerate(items)
+        ]
+    (folder / "log.csv").write_text("\n".join(rows))
+    kinds = [f"{kind}{name},{kind}" for kind in "ab" for name in (*range(30), "new")]
+    (folder / "items.csv").write_text("\n".join(["item,kind", "faded,c", "surging,c", *kinds]))
+    (folder / "config.yaml").write_text(CONFIG)
+    config = load(folder / "config.yaml")
+    preprocess(config)
+    train(config)
+    return config
+
+
+@pytest.fixture(scope="module")
+def scores(config):
+    towers, vectors = FrozenTowers.load(config)
+    ids = Dataset.open(config.output).catalogue().ids.to_pylist()
+    return lambda *history: dict(
+        zip(ids, vectors @ towers.query([""], [["", *history]])[0].numpy(), strict=True)
+    )
+
+
+def test_a_stranger_gets_what_is_popular_now(scores):
+    stranger = scores()
+    assert max(stranger, key=stranger.get) == "surging"  # It has a quarter of `faded`'s events.
+
+
+@pytest.mark.parametrize(("own", "other"), ["ab", "ba"])
+def test_an_item_without_events_is_found_by_its_features(scores, own, other):
+    found = scores(f"{own}1", f"{own}2")
+    assert found[f"{own}new"] > max(score for item, score in found.items() if item[0] == other)
+
+
+def test_pasts_are_strictly_earlier(config):
+    dataset = Dataset.open(config.output)
+    events, pasts = dataset.interactions(), Pasts(dataset)
+    found = pasts.before(events.user[:200], events.time[:200])
+    for row in range(200):
+        earlier = (events.user == events.user[row]) & (events.time < events.time[row])
+        assert found.rows(row, row + 1).values.tolist() == events.item[earlier].tolist()

@@ -1,0 +1,1 @@
+"""The indexes that find the largest inner products."""

@@ -1,0 +1,1 @@
+"""The gate, and the versions that pass it."""

@@ -1,0 +1,1 @@
+"""Fast kernels that the model and the search are built from."""

@@ -1,0 +1,30 @@
+"""Named arrays in one file. Imports no TensorFlow."""
+
+import zipfile
+from collections.abc import Mapping
+
+import numpy as np
+
+from configs.errors import UserError
+from transforms.storage import files
+
+Arrays = dict[str, np.ndarray]
+
+
+def write_arrays(path: str, arrays: Mapping[str, np.ndarray]) -> int:
+    """Returns the file's size."""
+    with files.writing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+        return file.tell()
+
+
+def read_arrays(path: str, skipping: tuple[str, ...] = ()) -> Arrays:
+    """All arrays but those whose names start as in `skipping`, checked against their CRCs."""
+    try:
+        with files.reading(path) as file, np.load(file) as archive:
+            return {name: archive[name] for name in archive if not name.startswith(skipping)}
+    except (zipfile.BadZipFile, FileNotFoundError, EOFError, ValueError) as error:
+        raise UserError(
+            f"{path} is damaged or missing. Restore it from a backup, or delete it and run "
+            "`towerline run`, which trains again."
+        ) from error

@@ -1,0 +1,59 @@
+"""What a model made of held-out events before it learned them. Imports no TensorFlow."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from trainer.evaluation.queries import Queries
+from trainer.training.archive import Arrays
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The model before it learned the events from `since` on, and a sample of those events."""
+
+    queries: Queries
+    since: int
+    query_vectors: np.ndarray
+    item_vectors: np.ndarray
+    estimated_frequency: np.ndarray
+    counted_frequency: np.ndarray
+
+    def without(self, users: np.ndarray) -> Self:
+        queries, rows = _without(self.queries, users)
+        return replace(self, queries=queries, query_vectors=self.query_vectors[rows])
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How the model's last state before the events from `since` on ranked a sample of them."""
+
+    queries: Queries
+    since: int
+    ranks: np.ndarray
+
+    def without(self, users: np.ndarray) -> Self:
+        queries, rows = _without(self.queries, users)
+        return replace(self, queries=queries, ranks=self.ranks[rows])
+
+
+def packed(scored: Snapshot | Trial) -> Arrays:
+    own = {name: np.asarray(value) for name, value in vars(scored).items() if name != "queries"}
+    return own | {f"queries/{name}": a for name, a in scored.queries.to_arrays().items()}
+
+
+def unpacked(arrays: Arrays) -> dict:
+    names = [name for name in arrays if name.startswith("queries/")]
+    queries = Queries.from_arrays({name.partition("/")[2]: arrays.pop(name) for name in names})
+    return arrays | {"queries": queries, "since": int(arrays["since"])}
+
+
+def _without(queries: Queries, users: np.ndarray) -> tuple[Queries, np.ndarray]:
+    """Drops these users' queries, and blanks their pasts. Also returns the rows that stay."""
+    gone = np.isin(queries.user, users)
+    past = queries.past_items.copy()
+    for start, stop in zip(queries.past_starts[gone], queries.past_ends[gone], strict=True):
+        past[start:stop] = 0
+    rows = np.flatnonzero(~gone)
+    return replace(queries, past_items=past).take(rows), rows

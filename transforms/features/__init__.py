@@ -1,0 +1,1 @@
+"""The tf.Transform graph that turns raw features into weighted tokens."""

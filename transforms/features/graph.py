@@ -1,0 +1,77 @@
+"""Applies a table's tf.Transform graph and its vocabulary, in the pipeline and in serving."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import tensorflow as tf
+import tensorflow_transform as tft
+
+from configs.tables import Feature
+from transforms.dataset import Dataset
+from transforms.features.preprocessing import Tensors, input_keys
+from transforms.storage.store import damaged
+
+
+def load_graph(folder: str) -> tf.Module:
+    """A layer that maps raw features to `tokens` and `weights`."""
+    try:
+        layer = tft.TFTransformOutput(folder).transform_features_layer()
+        layer._saved_model_loader  # noqa: B018  It loads lazily, and must not inside a trace.
+    except (OSError, tf.errors.OpError) as error:
+        raise damaged(folder) from error
+    return layer
+
+
+class Vocabulary(tf.Module):
+    """Tokens to indices. Hash buckets come first, so that no index moves when tokens are added."""
+
+    def __init__(self, tokens: pa.Array, hash_buckets: int) -> None:
+        super().__init__()
+        self.hash_buckets = hash_buckets
+        keys = tf.constant(["", *tokens.to_pylist()])  # A table cannot be empty.
+        indices = tf.range(tf.size(keys, tf.int64)) + hash_buckets - 1
+        self.table = tf.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer(keys, indices), default_value=-1
+        )
+
+    def __call__(self, tokens: tf.Tensor) -> tf.Tensor:
+        known = self.table.lookup(tokens)
+        hashed = tf.strings.to_hash_bucket_fast(tokens, self.hash_buckets)
+        return tf.where(known >= 0, known, hashed)
+
+
+class FeatureTransform(tf.Module):
+    """The transform that wrote one table's features, for inputs as a request has them."""
+
+    def __init__(self, dataset: Dataset, table: str) -> None:
+        super().__init__()
+        fitted = dataset.manifest.features[table]
+        self.graph = load_graph(dataset.store.path(fitted.graph))
+        tokens = dataset.store.read(fitted.vocabulary)["token"]
+        self.vocabulary = Vocabulary(tokens, fitted.hash_buckets)
+        self._inputs = lambda: _request_inputs(fitted.features)  # Untracked by tf.Module.
+
+    @property
+    def input_specs(self) -> dict[str, tf.TensorSpec]:
+        """By feature name, and by column name for weights. "" and NaN mean missing."""
+        return {name: spec for name, _, spec in self._inputs()}
+
+    def __call__(self, raw: Tensors) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
+        """int64 values and float32 weights, ragged [B, ?]."""
+        inputs = {}
+        for name, key, spec in self._inputs():
+            dense = tf.ensure_shape(tf.convert_to_tensor(raw[name], spec.dtype), spec.shape)
+            inputs[key] = tf.RaggedTensor.from_tensor(dense) if spec.shape.rank == 2 else dense
+        bags = self.graph(inputs)
+        return bags["tokens"].with_values(self.vocabulary(bags["tokens"].values)), bags["weights"]
+
+
+def _request_inputs(features: dict[str, Feature]) -> Iterator[tuple[str, str, tf.TensorSpec]]:
+    """Each input's name in a request, its key in the graph, and its form."""
+    for name, (values_key, weights_key) in input_keys(features).items():
+        feature = features[name]
+        shape = [None, None] if feature.type == "multi_hot" else [None]
+        dtype = tf.float32 if feature.type == "numeric" else tf.string
+        yield name, values_key, tf.TensorSpec(shape, dtype)
+        if feature.weights:
+            yield feature.weights, weights_key, tf.TensorSpec(shape, tf.float32)

@@ -1,0 +1,1 @@
+"""What every process needs: its environment, its progress lines and its exit."""

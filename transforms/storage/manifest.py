@@ -1,0 +1,184 @@
+"""What the data set holds, and what each file and day contributed.
+
+Stored files never change. A run writes new ones and then replaces the manifest, so a reader sees
+the old data set or the new one. Days are numbered from 1970-01-01, in the log's time zone.
+"""
+
+import datetime
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from configs.section import fingerprint
+from configs.tables import Feature
+from transforms.storage import files
+from transforms.storage.records import Record
+from transforms.storage.store import Stored
+
+NAME = "manifest.json"
+
+
+def day_name(day: int) -> str:
+    return (datetime.date(1970, 1, 1) + datetime.timedelta(day)).isoformat()
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Some of one raw file's events, normalised."""
+
+    file: Stored
+    days: dict[int, tuple[int, int]]  # day: rows, and the sum of their content hashes
+    times: tuple[int, int, int, int]  # the first, the 5th and 95th percentiles, and the last
+
+
+@dataclass(frozen=True)
+class Rejects:
+    """Some of one raw file's rows that were set aside as it was read."""
+
+    file: Stored
+    reasons: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One raw file, as it was when last read. It stays here after the file is deleted."""
+
+    path: str
+    size: int
+    modified: float
+    segments: tuple[Segment, ...] = ()
+    rejects: tuple[Rejects, ...] = ()
+    set_aside: dict[str, int] = field(default_factory=dict)  # rows not in a segment, by reason
+    malformed: int = 0
+    overwritten: bool = False  # the path holds later events now
+
+    @property
+    def rows_read(self) -> int:
+        stored = sum(rows for segment in self.segments for rows, _ in segment.days.values())
+        return stored + sum(self.set_aside.values())
+
+
+@dataclass(frozen=True)
+class Span:
+    """A table of events in identity indices, in order of time, over one or more whole days."""
+
+    file: Stored
+    first_day: int
+    last_day: int
+    first_time: int
+    last_time: int
+
+
+@dataclass(frozen=True)
+class StoredDay:
+    number: int
+    rows: int  # before duplicates were dropped
+    rows_hash: int
+    examples: int
+    examples_hash: int
+    first_time: int
+    last_time: int
+    shards: tuple[Stored, ...]
+
+
+@dataclass(frozen=True)
+class FittedFeatures:
+    """How one table's features are transformed."""
+
+    features: dict[str, Feature]
+    graph: str  # tf.Transform's output folder
+    vocabulary: Stored
+    hash_buckets: int
+    size: int  # hash buckets and vocabulary
+    oov_rates: dict[str, float]  # by feature: the share of values hashed, in the last rows read
+
+
+@dataclass(frozen=True)
+class StoredEntities:
+    """The users or the items. A row's position is its identity."""
+
+    file: Stored
+    digest: str
+    count: int
+    inputs: str  # a fingerprint of the table's files and settings
+    rejects: Rejects | None = None
+
+
+class Manifest(Record):
+    run: str = ""
+    """Marks the files that this run wrote."""
+    origin: str = ""
+    """The run that began the identity indices."""
+    settings: dict[str, str] = {}
+    """Fingerprints of the config, one for each kind of work that a change would redo."""
+    log_path: str = ""
+    timed: bool = True
+    history: int = 0
+    sources: list[Source] = []
+    days: list[StoredDay] = []
+    spans: list[Span] = []
+    duplicates: list[Span] = []
+    entities: dict[str, StoredEntities] = {}
+    """By table: users and items."""
+    features: dict[str, FittedFeatures] = {}
+    """By table: users, items and context, where they have features."""
+    rows_set_aside: dict[str, int] = {}
+    """By reason."""
+    validation_from: int = 0
+    test_from: int = 0
+    days_built: int = 0
+    notes: list[str] = []
+    """What this run called out."""
+
+    @staticmethod
+    def path(output: str) -> str:
+        return files.join(output, NAME)
+
+    @property
+    def rows_read(self) -> int:
+        return sum(source.rows_read for source in self.sources)
+
+    @property
+    def rows_used(self) -> int:
+        return sum(day.examples for day in self.days)
+
+    @property
+    def oov_rates(self) -> dict[str, float]:
+        """By `table.feature`."""
+        return {
+            f"{table}.{name}": rate
+            for table, fitted in self.features.items()
+            for name, rate in fitted.oov_rates.items()
+        }
+
+    @property
+    def lineage(self) -> str:
+        return fingerprint(self.origin, sorted(fitted.graph for fitted in self.features.values()))
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(
+            self.lineage,
+            self.settings["examples"],
+            [(day.number, day.examples_hash) for day in self.days],
+            sorted(table.digest for table in self.entities.values()),
+            sorted(fitted.size for fitted in self.features.values()),
+        )
+
+    def stored_files(self) -> Iterator[Stored]:
+        for source in self.sources:
+            yield from (part.file for part in source.segments)
+            yield from (part.file for part in source.rejects)
+        for day in self.days:
+            yield from day.shards
+        yield from (span.file for span in (*self.spans, *self.duplicates))
+        for table in self.entities.values():
+            yield table.file
+            if table.rejects:
+                yield table.rejects.file
+        yield from (fitted.vocabulary for fitted in self.features.values())
+
+
+def summed(*counts: dict[str, int]) -> dict[str, int]:
+    """Adds counts by key, and leaves out the zeros."""
+    return dict(sum(map(Counter, counts), Counter()))
