@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
@@ -14,6 +15,7 @@ from configs.mistakes import describe
 
 MAX_BYTES = 256_000
 PATH_FIELDS = {"path", "output", "labels"}
+CLASS_FIELDS = {"encoder", "query_tower", "item_tower"}  # Paths when like `attention.py:Encoder`.
 
 
 def load(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Config:
@@ -93,6 +95,12 @@ def _assigned(settings: Any, keys: list[str], value: Any) -> Any:
     return section | {keys[0]: _assigned(section.get(keys[0]), keys[1:], value)}
 
 
+def _is_path(name: str, value: object) -> bool:
+    if not isinstance(value, str):
+        return False
+    return name in PATH_FIELDS or (name in CLASS_FIELDS and bool(re.search(r"\.py:\w+$", value)))
+
+
 def _anchored(section: Any, folder: str) -> Any:
     if isinstance(section, dict):
         return {key: _anchored(value, folder) for key, value in section.items()}
@@ -101,9 +109,7 @@ def _anchored(section: Any, folder: str) -> Any:
     if not isinstance(section, BaseModel):
         return section
     changes = {
-        name: absolute(value, folder)
-        if name in PATH_FIELDS and isinstance(value, str)
-        else _anchored(value, folder)
+        name: absolute(value, folder) if _is_path(name, value) else _anchored(value, folder)
         for name, value in section
         if name in section.model_fields_set
     }

@@ -12,6 +12,11 @@ from configs.section import Section
 Weight = Annotated[float, Field(ge=0, le=1e30)]
 
 
+def _is_empty(value: object) -> bool:
+    """Keys newer than format 1 are dumped only when set, so that stored fingerprints still hold."""
+    return not value
+
+
 class Feature(Section):
     type: Literal["categorical", "multi_hot", "text", "numeric"]
     """How the column's cells are understood."""
@@ -92,10 +97,10 @@ class Table(Section):
             )
         return name
 
-    @field_validator("where", mode="before")
+    @field_validator("where", "filters", mode="before", check_fields=False)
     @classmethod
-    def _one_or_many(cls, where: object) -> object:
-        return (where,) if isinstance(where, str) else where
+    def _one_or_many(cls, given: object) -> object:
+        return (given,) if isinstance(given, str) else given
 
     @field_validator("where")
     @classmethod
@@ -112,6 +117,8 @@ class Log(Table):
     """The column that says which item they chose."""
     time: str | None = None
     """The column that says when. Without it there is one shard and a seeded random hold-out."""
+    event: str | None = Field(None, exclude_if=_is_empty)
+    """The column with each event's type, such as view or buy, which the history then carries."""
     reward: str | None = None
     """The column that weights each example: a number, or an event type that `rewards` maps."""
     rewards: dict[str, Weight] = Field(default_factory=dict)
@@ -149,6 +156,8 @@ class Users(Table):
 
 class Items(Users):
     released: str | None = None
-    """A column that holds the release year: a year, a date, or a title such as `Heat (1995)`."""
+    """The column that says when an item came out: a time, a year, or a title like `Heat (1995)`."""
     title: str | None = None
     """The column to show beside an id. By default it is the first text feature."""
+    filters: tuple[str, ...] = Field((), exclude_if=_is_empty)
+    """Columns that requests may filter by and the model does not learn from, such as in_stock."""

@@ -1,6 +1,6 @@
 """A data set's contents in memory. Users and items are identity indices; -1 is nobody."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,11 @@ class Catalogue(Entities):
     active: np.ndarray  # bool: may be recommended
     titles: pa.Array  # large_string, null where there is none
     tags: pa.Array  # list of strings such as "genres=Comedy", never hashed
-    released: np.ndarray  # float32, NaN where unknown
+    released: np.ndarray  # float32 year, NaN where unknown
+    # float64 microseconds since the epoch, NaN where unknown or only a year
+    released_at: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    # What a filter may name, as strings, lists of strings or float64. Missing values are null.
+    attributes: pa.Table = field(default_factory=lambda: pa.table({}))
 
 
 @dataclass(frozen=True)

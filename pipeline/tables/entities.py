@@ -12,20 +12,11 @@ from pipeline.examples.parcels import Parcel
 from pipeline.examples.spans import Summary
 from pipeline.preprocess.work import Work, entity_tables
 from transforms.arrays import positions_in, whole
+from transforms.entities import BLANK, attribute_names, migrated
 from transforms.reading import check_catalogue_match
 from transforms.storage.manifest import FittedFeatures, Rejects, StoredEntities
 
-_BLANK = pa.table(
-    {
-        "id": pa.array([None], pa.large_string()),
-        "title": pa.array([None], pa.large_string()),
-        "released": pa.array([np.nan], pa.float32()),
-        "tags": pa.array([[]], pa.large_list(pa.large_string())),
-        "values": pa.array([[]], pa.large_list(pa.int32())),
-        "weights": pa.array([[]], pa.large_list(pa.float32())),
-        "active": [False],
-    }
-)
+_LEARNED = ["id", "released", "released_at", "values", "weights", "active"]
 
 
 @dataclass(frozen=True)
@@ -43,10 +34,14 @@ def distinct(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Array:
 
 def described(rows: pa.Table, table: Users, bags: tuple[pa.Array, pa.Array] | None) -> pa.Table:
     """Rows of a table in the stored form. `bags` are their transformed features."""
-    blank = _BLANK.take(np.zeros(len(rows), np.int32))
+    blank = BLANK.take(np.zeros(len(rows), np.int32))
     values, weights = bags or (blank["values"], blank["weights"])
-    known = [rows["id"], rows["title"], rows["released"].fill_null(np.nan), _tags(rows, table)]
-    return pa.table([*known, values, weights, np.ones(len(rows), bool)], schema=_BLANK.schema)
+    dates = [rows[name].fill_null(np.nan) for name in ("released", "released_at")]
+    known = [rows["id"], rows["title"], *dates, _tags(rows, table)]
+    stored = pa.table([*known, values, weights, np.ones(len(rows), bool)], schema=BLANK.schema)
+    for name in attribute_names(rows):
+        stored = stored.append_column(name, rows[name])
+    return stored
 
 
 def _tags(rows: pa.Table, table: Users) -> pa.Array:
@@ -83,8 +78,10 @@ def grow(
     A row that leaves the table stays as it was, since histories still hold it.
     """
     table = entity_tables(work.config)[name]
-    old = work.store.read(before.file) if before else _BLANK[:0]
-    fresh = pa.concat_tables([_BLANK[:0], *(chunk.open() for chunk in listed)])
+    old = migrated(work.store.read(before.file), None) if before else BLANK[:0]
+    if listed or not keeps_details:
+        old = old.select(BLANK.column_names)  # Only items that are listed now have attributes.
+    fresh = pa.concat_tables(chunk.open() for chunk in listed) if listed else BLANK[:0]
     met = distinct([named, fresh["id"]])
     known = whole(old["id"])
     ids = pa.concat_arrays([known, met.filter(positions_in(met, known) < 0).sort()])
@@ -95,7 +92,8 @@ def grow(
     if name == "users":
         erased = work.blocklist.holds(ids)
         ids, origin[erased] = pc.if_else(erased, "", ids), 0
-    rows = pa.concat_tables([_BLANK, old, fresh]).take(origin).set_column(0, "id", ids)
+    rows = pa.concat_tables([BLANK, old, fresh], promote_options="default")
+    rows = rows.take(origin).set_column(0, "id", ids)
 
     building = np.zeros(len(ids), bool)
     building[positions_in(named, ids)] = True
@@ -107,8 +105,18 @@ def grow(
         rows = rows.drop_columns("active").append_column("active", [active])
         notes = _compare_with_log(ids, active, in_log, table.path) if table else []
     file, digest = work.store.write_with_digest(work.name(f"index/{name}"), rows)
+    if before and _learns_the_same(old, rows):  # A change of stock or title needs no training.
+        digest = before.digest
     stored = StoredEntities(file, digest, len(ids), inputs, next(iter(rejects), None))
     return Grown(stored, fitted, building, notes)
+
+
+def _learns_the_same(old: pa.Table, new: pa.Table) -> bool:
+    def same(a: pa.ChunkedArray, b: pa.ChunkedArray) -> bool:
+        is_float = pa.types.is_floating(a.type)
+        return np.array_equal(a, b, equal_nan=True) if is_float else a.equals(b)
+
+    return all(same(old[name], new[name]) for name in _LEARNED)
 
 
 def _compare_with_log(

@@ -14,6 +14,8 @@ from transforms.hashing import hash_column
 from transforms.reading import read_entities
 from transforms.storage.manifest import FittedFeatures, Manifest, Rejects
 
+_FORMAT = 2  # A table that was stored in an earlier format is read again.
+
 
 @beam.ptransform_fn
 def GrowTable(
@@ -25,7 +27,7 @@ def GrowTable(
     has_features = bool(table and table.features)
     same_indices = work.settings.get(key) == base.settings.get(key) and has_features == bool(fitted)
     keeps_details = bool(table) and same_indices
-    inputs = fingerprint(work.settings.get(name), work.settings["erased"])
+    inputs = fingerprint(work.settings.get(name), work.settings["erased"], _FORMAT)
     listed, rejects = [], [before.rejects] if table and before and before.rejects else []
     if table and not (before and before.inputs == inputs and keeps_details):
         read = ids.pipeline | beam.Create([table]) | "Read" >> beam.Map(_read, work, name)

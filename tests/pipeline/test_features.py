@@ -1,9 +1,12 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
+from configs.tables import Feature
+from transforms.entities import BLANK, catalogue_of
 from transforms.features.graph import FeatureTransform
 from transforms.features.preprocessing import text_tokens
 
@@ -114,3 +117,29 @@ def test_context_statistics_come_from_training_days_and_then_freeze(shop):
     last, contexts = shop.examples(second)[-1], second.contexts(second.test_from)
     served = (values[1].numpy().tolist(), weights[1].numpy().tolist())
     assert (last["context_values"], last["context_weights"]) == served == row(contexts, 0)
+
+
+def test_a_change_of_stock_reaches_the_attributes_and_asks_for_no_training(shop):
+    def run(rows):
+        (shop.folder / "items.csv").write_text("id,out,stock\n" + rows)
+        items = {"path": str(shop.folder / "items.csv"), "id": "id", "released": "out"}
+        dataset = shop.run(items=items | {"filters": ["stock"]})
+        catalogue = catalogue_of(dataset.store.read(dataset.manifest.entities["items"].file), None)
+        assert catalogue.released_at[catalogue.active][0] == 86_400e6 * 365
+        return dataset.fingerprint, catalogue.attributes.filter(catalogue.active).to_pydict()
+
+    shop.write("0.csv", shop.day(0))
+    first, attributes = run("i0,1971-01-01,19.99\ni1,,0\n")
+    assert attributes == {"stock": [19.99, 0], "released": [1971, None]}
+    second, attributes = run("i0,1971-01-01,no\ni1,,yes\n")
+    assert attributes["stock"] == ["no", "yes"] and second == first
+    assert run("i0,1971-01-01,no\ni1,1999,yes\n")[0] != first
+
+
+def test_tags_of_format_1_become_attributes():
+    features = {"brand": Feature(type="categorical"), "b": Feature(type="multi_hot")}
+    stored = BLANK.take([0, 0]).drop_columns(["released_at", "tags"])
+    stored = stored.append_column("tags", [[["b=x=1", "b=é", "brand=acme"], []]])
+    catalogue = catalogue_of(stored, SimpleNamespace(features=features, size=0))
+    assert catalogue.attributes.to_pydict() == {"b": [["x=1", "é"], []], "brand": ["acme", None]}
+    assert np.isnan(catalogue.released_at).all()

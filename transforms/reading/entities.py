@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from configs.errors import UserError
 from configs.tables import Items, Table, Users
-from transforms.reading import values
+from transforms.entities import ATTRIBUTE
+from transforms.reading import attributes, values
 from transforms.reading.features import bags, feature_columns, feature_fields, read_features
 from transforms.reading.formats import Piece
 from transforms.reading.rules import check_malformed, check_some_used
@@ -18,13 +19,18 @@ from transforms.reading.values import mask
 
 
 def entity_columns(table: Users) -> list[str | None]:
-    return [table.id, *_title_and_release(table), *feature_columns(table.features)]
+    filters = table.filters if isinstance(table, Items) else ()
+    return [table.id, *_title_and_release(table), *feature_columns(table.features), *filters]
 
 
 def read_entities(table: Users) -> Batch:
-    """One row for each id, in order of first mention: id, title, released, `feature.<name>`."""
+    """One row for each id, in order of first mention.
+
+    The columns are id, title, released, released_at, `feature.<name>` and `attribute.<name>`.
+    """
     title, released = _title_and_release(table)
     fixed = [("id", pa.string()), ("title", pa.string()), ("released", pa.float32())]
+    fixed += [("released_at", pa.float64())]
     schema = pa.schema([*fixed, *feature_fields(table.features, "feature.")])
 
     def convert(sieve: Sieve) -> pa.Table:
@@ -32,16 +38,23 @@ def read_entities(table: Users) -> Batch:
         sieve.unused(mask(ids.is_null()), "no id")
         titles = values.texts(sieve.cells(title, lists=True)) if title else pa.nulls(len(sieve))
         sieve.unused(_is_total(ids, titles), "a spreadsheet's total")
-        years = values.years(sieve.cells(released)) if released else pa.nulls(len(sieve))
-        return pa.table([ids, titles, years, *read_features(sieve, table.features)], schema=schema)
+        dates = attributes.release(sieve, released) if released else [pa.nulls(len(sieve))] * 2
+        rows = pa.table([ids, titles, *dates, *read_features(sieve, table.features)], schema=schema)
+        if isinstance(table, Items):
+            for name, cells in attributes.read(sieve, table):
+                rows = rows.append_column(ATTRIBUTE + name, cells)
+        return rows
 
     batch = _read_whole(table, entity_columns(table), convert)
     if released and batch.rows["released"].null_count == len(batch.rows):
         raise UserError(
             f"Column {released!r} of {table.path} holds no years. "
-            "Point `released` at a column of years or dates, or leave it out."
+            "Point `released` at a column of years, dates or times, or leave it out."
         )
-    return Batch(_merged(batch.rows), batch.set_aside)
+    rows = _merged(batch.rows)
+    return Batch(
+        attributes.completed(rows, table) if isinstance(table, Items) else rows, batch.set_aside
+    )
 
 
 def read_text_columns(table: Table, names: Sequence[str]) -> pa.Table:

@@ -73,11 +73,11 @@ def bags(
 
 
 def _multi_hot(sieve: Sieve, column: str, feature: Feature) -> tuple[pa.Array, pa.Array]:
-    lists = _lists(sieve.cells(column, lists=True), feature.separator)
+    lists = as_lists(sieve.cells(column, lists=True), feature.separator)
     sieve.malformed(_lengths(lists) > MAX_VALUES, f"{column} has over {MAX_VALUES:,} values")
     weights = None
     if feature.weights:
-        parallel = _lists(sieve.cells(feature.weights, lists=True), feature.separator)
+        parallel = as_lists(sieve.cells(feature.weights, lists=True), feature.separator)
         uneven = _lengths(parallel) != _lengths(lists)
         sieve.malformed(uneven, f"{feature.weights} has not one weight for each of {column}")
         lists, parallel = (pc.if_else(uneven, None, both) for both in (lists, parallel))
@@ -94,7 +94,7 @@ def _multi_hot(sieve: Sieve, column: str, feature: Feature) -> tuple[pa.Array, p
     return bags(owners[kept], tokens.filter(kept), number[kept], len(lists))
 
 
-def _lists(cells: pa.Array, separator: str) -> pa.Array:
+def as_lists(cells: pa.Array, separator: str) -> pa.Array:
     """Lists as stored, written out like `["a", "b"]`, or joined by the separator."""
     if values.is_list(cells):
         return cells.cast(pa.list_(cells.type.value_type))

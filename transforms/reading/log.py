@@ -15,16 +15,18 @@ from transforms.reading.values import mask
 
 
 def log_schema(log: Log) -> pa.Schema:
-    """The same columns whatever is configured, and then the context. Times are UTC microseconds."""
+    """The same columns in any log, then `event` and the context. Times are UTC microseconds."""
     ids = [(name, pa.string()) for name in ("user", "item", "seed_item", "session")]
     facts = [("time", pa.int64()), ("reward", pa.float32()), ("label", pa.bool_())]
+    facts += [("event", pa.string())] if log.event else []
     return pa.schema([*ids, *facts, *feature_fields(log.context, "context.")])
 
 
 def read_log(piece: Piece, log: Log) -> Iterator[Batch]:
     """Streams a piece of the log. Each row it holds is either used or set aside."""
     id_columns = (log.user, log.item, log.seed_item, log.session)
-    wanted = (*id_columns, log.time, log.reward, log.label, *feature_columns(log.context))
+    facts = (log.time, log.reward, log.label, log.event)
+    wanted = (*id_columns, *facts, *feature_columns(log.context))
     for sieve in sieves(piece, log, wanted):
         user, item, seed_item, session = (
             sieve.ids(name) if name else pa.nulls(len(sieve), pa.string()) for name in id_columns
@@ -35,8 +37,9 @@ def read_log(piece: Piece, log: Log) -> Iterator[Batch]:
         time = sieve.times(log.time) if log.time else pa.nulls(len(sieve), pa.int64())
         label = _labels(sieve, log.label)
         reward = _rewards(sieve, log, label)
+        event = [sieve.ids(log.event).fill_null("")] if log.event else []
         context = read_features(sieve, log.context)
-        columns = [user, item, seed_item, session, time, reward, label, *context]
+        columns = [user, item, seed_item, session, time, reward, label, *event, *context]
         yield sieve.finish(pa.table(columns, schema=log_schema(log)))
 
 

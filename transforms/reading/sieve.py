@@ -64,7 +64,7 @@ class Sieve:
         self, path: str, table: Table, cells: Cells, time_column: Callable[[str], TimeColumn]
     ) -> None:
         self.path, self.table = path, table
-        self._cells, self._time_column = cells, time_column
+        self._cells, self.time_column = cells, time_column
         self._reasons: list[tuple[str, bool]] = []
         self._verdicts = np.full(len(cells.rows), -1, np.int32)
 
@@ -99,7 +99,7 @@ class Sieve:
         return found
 
     def times(self, name: str) -> pa.Array:
-        found = self._time_column(name).read(self.cells(name))
+        found = self.time_column(name).read(self.cells(name))
         self.malformed(mask(found.is_null()), f"{name} is not a time (see `time_format`)")
         return found
 

@@ -109,8 +109,8 @@ def test_rows_of_one_id_are_merged(catalogue):
         },
     )
     assert [list(row.values()) for row in batch.rows.to_pylist()] == [
-        ["1", "New (1995)", 1995, "New (1995)", ["b", "a"], [1, 1], 3],
-        ["2", None, None, None, [], [], None],
+        ["1", "New (1995)", 1995, None, "New (1995)", ["b", "a"], [1, 1], 3, 3, ["b", "a"]],
+        ["2", None, None, None, None, [], [], None, None, []],
     ]
     assert batch.set_aside["row"].to_pylist() == [5, 6]
 
