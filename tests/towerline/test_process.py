@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from transforms.runtime.environment import check_keras
+
 
 def internet_sockets(pid):
     """The TCP and UDP sockets that a process and its children hold right now."""
@@ -56,3 +58,12 @@ def test_importing_towerline_first_mends_tfrs():
     code = "import towerline, tensorflow_recommenders as tfrs; print(tfrs.tasks.Retrieval().name)"
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert printed == "retrieval\n"
+
+
+def test_a_script_that_touched_keras_is_told_to_import_towerline_first():
+    check_keras()  # This process did.
+    environment = {k: v for k, v in os.environ.items() if k != "TF_USE_LEGACY_KERAS"}
+    code = "import tensorflow as tf; tf.keras.layers; import transforms as t; "
+    code += "t.environment.check_keras()"
+    ended = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert b"import towerline first" in ended.stderr.splitlines()[-1]

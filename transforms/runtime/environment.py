@@ -6,6 +6,8 @@ import importlib.metadata
 import os
 import sys
 
+from configs.errors import UserError
+
 
 def has_scann_op() -> bool:
     """Whether ScaNN's TensorFlow op can load: it is built for TensorFlow 2.20 alone."""
@@ -18,6 +20,16 @@ def prepare() -> None:
     if not has_scann_op():
         # The op's NotFoundError would take `import scann` and TFRS down. Both survive its absence.
         sys.modules["scann.scann_ops.py.scann_ops"] = None  # type: ignore[assignment]
+
+
+def check_keras() -> None:
+    """Raises a `UserError` if `tf.keras` is Keras 3, to which its first use binds it for good."""
+    tensorflow = sys.modules.get("tensorflow")
+    if tensorflow and tensorflow.keras.layers.Layer.__module__.startswith("keras."):
+        raise UserError(
+            "This process used `tf.keras` before it imported towerline, so it has Keras 3, and "
+            "TensorFlow Recommenders needs Keras 2. Start it again, and import towerline first."
+        )
 
 
 def collect_garbage_rarely() -> None:
