@@ -36,6 +36,17 @@ class Scenario(Section):
     """The share of rows that were shown and skipped. Above 0 the log has a label column."""
     session_length: float = Field(1.0, ge=1)
     """The mean events in a visit, which stays on one topic. Above 1 the log has sessions."""
+    loyalty: float = Field(0.0, ge=0, le=1)
+    """The share of visits that go straight to the user's favourite topic."""
+    repeats: float = Field(0.0, ge=0, le=1)
+    """The share of events in which a user returns to one of their last 50 items."""
+    half_life: float | None = Field(None, gt=0)
+    """The hours in which an item loses half its appeal. If set, items come out all day long."""
+    purchases: float = Field(0.0, ge=0, lt=1)
+    """The share of events that are purchases, not views. Above 0 the log has event types: a view
+    leads to more of its topic, and a purchase to the next topic."""
+    future_days: NonNegativeInt = 0
+    """The last days go to `future/` and not into the log, so their new items have no events yet."""
     format: Literal["csv", "parquet"] = "csv"
     """The format of the log and the catalogue."""
 
@@ -48,4 +59,10 @@ class Scenario(Section):
         topics = self.topics_each * self.audiences
         if self.items < topics:
             raise ValueError(f"{topics} topics need at least {topics} items, got {self.items}")
+        return self
+
+    @model_validator(mode="after")
+    def _some_day_is_logged(self) -> Self:
+        if self.future_days >= self.days:
+            raise ValueError(f"future_days must be below the {self.days} days")
         return self

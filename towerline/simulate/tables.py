@@ -28,6 +28,7 @@ FEATURES = {
     "brand": {"type": "categorical"},
     "price": {"type": "numeric"},
 }
+NEWS_FEATURES = {"title": {"type": "text"}, "section": {"type": "categorical"}}
 
 
 def simulate(folder: str | os.PathLike[str], **settings: Any) -> World:
@@ -40,7 +41,7 @@ def simulate(folder: str | os.PathLike[str], **settings: Any) -> World:
     except ValidationError as error:
         raise UserError(describe(error, Scenario, "The simulation")) from None
     root, suffix = absolute(folder), scenario.format
-    for name in ("events", f"items.{suffix}", "config.yaml"):
+    for name in ("events", "future", f"items.{suffix}", "config.yaml"):
         if files.exists(files.join(root, name)):
             raise UserError(f"{files.join(root, name)} exists already. Simulate into a new folder.")
 
@@ -58,10 +59,12 @@ def simulate(folder: str | os.PathLike[str], **settings: Any) -> World:
             "timestamp": START + events.second.astype("m8[s]"),
             "session_id": events.visit,
             "clicked": events.chosen.astype(np.int8),
+            "event": pa.array(["view", "purchase"]).take(events.purchase.astype(np.int8)),
         }
         log = pa.table({name: c for name, c in columns.items() if name in config["log"].values()})
         if len(log):
-            _write(log, files.join(root, "events", f"{START + day}.{suffix}"))
+            part = "events" if day < scenario.days - scenario.future_days else "future"
+            _write(log, files.join(root, part, f"{START + day}.{suffix}"))
     files.write(files.join(root, "config.yaml"), yaml.safe_dump(config, sort_keys=False).encode())
     return world
 
@@ -72,12 +75,21 @@ def _config(scenario: Scenario) -> dict[str, Any]:
         log["session"] = "session_id"
     if scenario.skipped:
         log["label"] = "clicked"
-    items = {"path": f"items.{scenario.format}", "id": "item_id", "released": "year"}
-    return {"log": log, "items": items | {"features": FEATURES}, "output": "run"}
+    if scenario.purchases:
+        log["event"] = "event"
+    items = {"path": f"items.{scenario.format}", "id": "item_id"}
+    described = {"released": "year", "features": FEATURES}
+    if scenario.half_life:
+        described = {"released": "published", "features": NEWS_FEATURES}
+    repeats = {"exclude_seen": False} if scenario.repeats else {}
+    return {"log": log, "items": items | described, **repeats, "output": "run"}
 
 
 def _catalogue(world: World, ids: pa.Array) -> pa.Table:
-    """Features hint at an item's topic without giving it away, and say nothing of the tail."""
+    """Features hint at an item's topic without giving it away, and say nothing of the tail.
+
+    A news site's catalogue does name the topic, as the article's section.
+    """
     random = np.random.default_rng([world.scenario.seed, 3])
     size, topics = len(ids), world.topic.max() + 1
 
@@ -87,12 +99,15 @@ def _catalogue(world: World, ids: pa.Array) -> pa.Table:
 
     words = pa.array(random.permutation(WORDS))
     title = words.take(hint(0.6) % len(words)), words.take(random.integers(len(words), size=size))
+    named = {"item_id": ids, "title": pc.binary_join_element_wise(*title, " ")}
+    if world.scenario.half_life:
+        published = START + world.published.astype("m8[s]")
+        return pa.table(named | {"section": _named("section", world.topic), "published": published})
     genres = _named("genre", hint(0.8)), _named("genre", topics + random.integers(8, size=size))
     brand = hint(0.7) + topics * random.integers(max(1, size // topics // 20), size=size)
     return pa.table(
         {
-            "item_id": ids,
-            "title": pc.binary_join_element_wise(*title, " "),
+            **named,
             "genres": pc.binary_join_element_wise(*genres, "|"),
             "brand": _named("brand", brand),
             "price": random.lognormal(2 + world.topic / topics, 0.5).round(2),

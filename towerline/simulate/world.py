@@ -6,9 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from towerline.simulate.habits import Funnel, Pantry, fading_items
 from towerline.simulate.scenario import Scenario
 
-DAY = 86_400
+HOUR, DAY = 3_600, 86_400
 SECONDS_APART = 20  # Between the events of a visit.
 
 
@@ -20,6 +21,7 @@ class Events(NamedTuple):
     second: np.ndarray  # since the log began
     visit: np.ndarray
     chosen: np.ndarray
+    purchase: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class World:
     scenario: Scenario
     topic: np.ndarray  # [items]
     wanted: np.ndarray  # [items] false in the tail
-    first_day: np.ndarray  # [items]
+    published: np.ndarray  # [items] seconds since the log began
     likes: np.ndarray  # [users, 2] ascending
     activity: np.ndarray  # [users] sums to 1
 
@@ -46,14 +48,29 @@ class World:
         first = random.integers(each, size=users)
         pair = np.sort([first, (first + random.integers(1, each, users)) % each], axis=0).T
         activity = random.lognormal(size=users)
+        wanted = (random.random(items) >= scenario.tail) | founding
+        published = late * random.integers(scenario.days, size=items) * DAY
+        likes = pair + each * random.integers(scenario.audiences, size=(users, 1))
+        if scenario.half_life:  # Topics take turns, so each has the same number of items a day.
+            published = np.sort(random.integers(scenario.days * DAY, size=items)) * ~founding
         return cls(
             scenario,
             topic=np.arange(items) % topics,
-            wanted=(random.random(items) >= scenario.tail) | founding,
-            first_day=late * random.integers(scenario.days, size=items),
-            likes=pair + each * random.integers(scenario.audiences, size=(users, 1)),
+            wanted=wanted,
+            published=published,
+            likes=likes,
             activity=activity / activity.sum(),
         )
+
+    @property
+    def first_day(self) -> np.ndarray:
+        return self.published // DAY
+
+    @property
+    def favourite(self) -> np.ndarray:
+        """[users] the one of their two topics that `loyalty` sends them to."""
+        users = np.arange(self.scenario.users)
+        return self.likes[users, users % 2]
 
     @property
     def item_audience(self) -> np.ndarray:
@@ -75,26 +92,52 @@ class World:
             weights[moving] = weights[random.permutation(moving)]
 
     def days(self) -> Iterator[Events]:
-        random = np.random.default_rng([self.scenario.seed, 2])
-        by_topic = np.argsort(self.topic, kind="stable")
-        ends = np.arange(self.scenario.days + 1) * self.scenario.events // self.scenario.days
+        scenario = self.scenario
+        random, habit = (np.random.default_rng([scenario.seed, stream]) for stream in (2, 4))
+        funnel = Funnel(scenario.users, scenario.topics_each)
+        pantry = Pantry(scenario.users) if scenario.repeats else None
+        ends = np.arange(scenario.days + 1) * scenario.events // scenario.days
         for day, weights in enumerate(self.popularity()):
             rows = np.arange(ends[day + 1] - ends[day])
-            opens = (random.random(len(rows)) * self.scenario.session_length < 1) | (rows == 0)
+            opens = (random.random(len(rows)) * scenario.session_length < 1) | (rows == 0)
             visit = np.maximum.accumulate(rows * opens)  # The row that opened each row's visit.
-            user = random.choice(self.scenario.users, len(rows), p=self.activity)[visit]
-            chosen = random.random(len(rows)) >= self.scenario.skipped
-            topic = np.where(chosen, self._sought(user, random)[visit], self._shunned(user, random))
-
-            # Topic t's items share the interval [t, t + 1) in proportion to their weights.
-            shares = weights / np.bincount(self.topic, weights)[self.topic]
-            point = topic + random.uniform(1e-7, 1 - 1e-7, len(rows))
-            item = by_topic[np.searchsorted(np.cumsum(shares[by_topic]), point)]
-
+            user = random.choice(scenario.users, len(rows), p=self.activity)[visit]
+            chosen = random.random(len(rows)) >= scenario.skipped
+            loyal = habit.random(len(rows)) < scenario.loyalty
+            sought = np.where(loyal, self.favourite[user], self._sought(user, random))
+            topic = np.where(chosen, sought[visit], self._shunned(user, random))
+            luck = random.uniform(1e-7, 1 - 1e-7, len(rows))
             began = random.integers(DAY, size=len(rows))[visit]
             second = day * DAY + np.minimum(began + SECONDS_APART * (rows - visit), DAY - 1)
+
             order = np.argsort(second, kind="stable")
-            yield Events(*(c[order] for c in (user, item, second, visit + ends[day], chosen)))
+            user, topic, luck, second, visit, chosen = (
+                column[order] for column in (user, topic, luck, second, visit, chosen)
+            )
+            purchase = chosen & (habit.random(len(rows)) < scenario.purchases)
+            if scenario.purchases:
+                follows = habit.random(chosen.sum()) < scenario.focus
+                topic[chosen] = funnel.topics(
+                    user[chosen], topic[chosen], purchase[chosen], follows
+                )
+            item = self._items(topic, second, luck, weights)
+            if pantry:
+                returns = habit.random(chosen.sum()) < scenario.repeats
+                item[chosen] = pantry.repeated(user[chosen], item[chosen], returns, habit)
+            yield Events(user, item, second, visit + ends[day], chosen, purchase)
+
+    def _items(
+        self, topic: np.ndarray, second: np.ndarray, luck: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """An item of each row's topic, for `luck` between 0 and 1."""
+        if hours := self.scenario.half_life:
+            return fading_items(
+                topic, second, luck, self.topic, self.published, weights, hours * HOUR
+            )
+        # Topic t's items share the interval [t, t + 1) in proportion to their weights.
+        by_topic = np.argsort(self.topic, kind="stable")
+        shares = weights / np.bincount(self.topic, weights)[self.topic]
+        return by_topic[np.searchsorted(np.cumsum(shares[by_topic]), topic + luck)]
 
     def _sought(self, users: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Mostly a topic that the user likes, otherwise any of their audience's."""

@@ -6,6 +6,7 @@ from configs.errors import UserError
 from configs.loading import load
 from towerline.simulate import Scenario, World, simulate
 from towerline.simulate.world import Events
+from transforms.reading import read_entities
 
 
 def drawn(**settings):
@@ -68,6 +69,46 @@ def test_a_session_has_one_user_and_one_topic():
 def test_drift_moves_popularity(drift, unchanged):
     first, *_, last = drawn(drift=drift)[0].popularity()
     assert np.mean(first == last) == pytest.approx(unchanged, abs=0.06)
+
+
+def test_repeats_return_to_the_users_own_items():
+    def repeat_share(events):
+        return 1 - len({*zip(events.user, events.item, strict=True)}) / len(events.user)
+
+    wide = {"items": 20_000, "skew": 0, "topics": 3}
+    assert repeat_share(drawn(**wide)[1]) < 0.05
+    assert repeat_share(drawn(**wide, repeats=0.6)[1]) == pytest.approx(0.57, abs=0.03)
+
+
+def test_news_fades_by_its_half_life_and_readers_keep_to_their_section():
+    world, events = drawn(items=6000, topics=4, skew=0, half_life=3, loyalty=0.9)
+    hours = (events.second - world.published[events.item]) / 3600
+    assert hours.min() >= 0 and np.median(hours) == pytest.approx(3, rel=0.1)
+    in_favourite = world.topic[events.item] == world.favourite[events.user]
+    assert in_favourite.mean() == pytest.approx(0.945, abs=0.01)
+
+
+def test_a_view_leads_to_its_own_topic_and_a_purchase_to_the_next():
+    world, events = drawn(purchases=0.3, topics=10, focus=1, days=100)
+    order = np.argsort(events.user, kind="stable")
+    user, topic = events.user[order], world.topic[events.item][order]
+    same_user = user[1:] == user[:-1]
+    assert (np.diff(topic) % 10 == events.purchase[order][:-1])[same_user].all()
+    assert events.purchase.mean() == pytest.approx(0.3, abs=0.02)
+
+
+def test_the_config_describes_a_news_site_whose_newest_articles_have_no_clicks(tmp_path):
+    habits = {"half_life": 3, "purchases": 0.2, "repeats": 0.1}
+    world = simulate(tmp_path, events=900, days=3, future_days=1, **habits)
+    config = load(tmp_path / "config.yaml")
+    log = pyarrow.dataset.dataset(config.log.path, format="csv").to_table()
+    items = read_entities(config.items).rows
+    assert set(log[config.log.event].to_pylist()) == {"view", "purchase"}
+    assert (items["released_at"].to_numpy() / 1e6 == 1_704_067_200 + world.published).all()
+    unclicked = items["id"].filter(world.first_day == 2).to_pylist()
+    assert unclicked and not set(unclicked) & set(log["item_id"].to_pylist())
+    assert len(log) == 600 and (tmp_path / "future" / "2024-01-03.csv").exists()
+    assert not config.exclude_seen
 
 
 def test_a_folder_that_holds_a_config_is_left_alone(tmp_path):
