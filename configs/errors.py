@@ -13,6 +13,12 @@ class PublishRefused(UserError):
     exit_code = 3
 
 
+class DataHeld(UserError):
+    """Some data looks wrong, and waits for a decision. All other data has gone on as usual."""
+
+    exit_code = 3
+
+
 class OutputBusy(UserError):
     """Another command holds the output folder's lock."""
 

@@ -28,3 +28,6 @@ class Publish(Section):
     max_quality_drop: float = Field(0.25, ge=0, le=1)
     """Refuse a model whose recall is lower than the served version's by more than this share,
     beyond sampling noise. 1 accepts any fall."""
+    pasts: bool = True
+    """Store each user's past in the model, for `recommend_user`. Without it, callers send the
+    history."""

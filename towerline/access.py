@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from configs.config import Config
 from configs.loading import load
 from pipeline.runner import check_flags
+from transforms.runtime.environment import check_keras
 from transforms.runtime.exits import storage_errors
 from transforms.storage.lock import locked
 
@@ -21,6 +22,8 @@ def loaded(config: Source) -> Config:
 @contextmanager
 def writing(config: Source, beam_flags: Sequence[str] = ()) -> Iterator[Config]:
     config = loaded(config)
-    check_flags(beam_flags)  # Now, since the job that reads them may be an hour away.
+    # Now, since the work that would trip over these may be an hour away.
+    check_keras()
+    check_flags(beam_flags)
     with storage_errors(), locked(config.output):
         yield config

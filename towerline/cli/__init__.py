@@ -50,7 +50,7 @@ def _before(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    if not verbose and context.invoked_subcommand != "serve":  # The server's log is its output.
+    if not verbose:
         context.with_resource(quiet())
     context.with_resource(plain_errors())
 

@@ -33,7 +33,9 @@ def check(config: Config) -> None:
             "alone. `make scann-op` builds that environment. Or set `index.kind: scann`, which "
             "also runs in stock TF Serving."
         )
-    _check_names("log.context", config.log.context, QUERY_INPUTS)
+    optional = ["recent"] * config.publish.pasts
+    optional += ["history_events", "recent_events"] * bool(config.log.event)
+    _check_names("log.context", config.log.context, (*QUERY_INPUTS, *optional))
     _check_names("items.features", config.items.features if config.items else {}, ("item_id",))
 
 
@@ -55,6 +57,7 @@ def inputs(config: Config) -> dict[str, str]:
         "the data set changed": fingerprint(manifest and manifest.fingerprint),
         "the similar items changed": fingerprint(similarity and similarity.fingerprint),
         "the `index` settings changed": fingerprint(config.index),
+        "`publish.pasts` changed": fingerprint(config.publish.pasts),
         "`exclude_seen` or `seed` changed": fingerprint(config.exclude_seen, config.seed),
     }
 
@@ -64,7 +67,7 @@ def pending(config: Config) -> str | None:
     export = Export.latest(config.output)
     if export is None:
         return "no version has been published"
-    changes = (why for why, now in inputs(config).items() if export.inputs.get(why) != now)
+    changes = (why for why, now in inputs(config).items() if export.inputs.get(why, now) != now)
     return next(changes, None) or (SURPLUS if surplus(config) else None)
 
 

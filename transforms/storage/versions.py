@@ -8,9 +8,10 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from apache_beam.io.filesystems import FileSystems
 
@@ -23,6 +24,8 @@ RECORD = "assets.extra/towerline.json"
 ITEMS = "assets.extra/items.parquet"
 """The catalogue's ids and titles, in the order of the index."""
 _STAGING = ".staging"
+
+Loaded = TypeVar("Loaded")
 
 
 def base_path(output: str) -> str:
@@ -42,6 +45,24 @@ def newest(output: str) -> str:
     if not (versions := published(output)):
         raise UserError(f"{base_path(output)} holds no version. Run `towerline run` first.")
     return path(output, versions[-1])
+
+
+def load_newest(output: str, load: Callable[[str], Loaded]) -> Loaded:
+    """Calls `load` on the newest version's folder, and starts again if that is withdrawn meanwhile.
+
+    Readers take no lock, so a run or a rollback may delete the version that one is loading.
+    """
+    while True:
+        folder = newest(output)
+        try:
+            loaded = load(folder)
+        except Exception:
+            if files.exists(files.join(folder, MODEL)):
+                raise
+            continue
+        # TensorFlow loads a model whose variables have gone without complaint.
+        if files.exists(files.join(folder, MODEL)):
+            return loaded
 
 
 def next_number(output: str) -> int:

@@ -167,3 +167,17 @@ def test_nothing_brings_back_removed_items_or_erased_users(copied_run, tmp_path)
     with pytest.raises(UserError, match="erased"):
         publishing.rollback(config)
     assert status.pending(config) == "a user was erased"
+
+
+@pytest.mark.parametrize("notices", [True, False])
+def test_a_reader_whose_version_is_withdrawn_loads_the_current_one(copied_run, notices):
+    config = with_settings(copied_run, publish=Publish(keep=1))
+
+    def load(folder):
+        if Path(folder).name == "1":
+            publish_copy(config)
+        return Export.of(config.output, int(Path(folder).name)).version if notices else folder[-1]
+
+    assert int(versions.load_newest(config.output, load)) == 2
+    with pytest.raises(ZeroDivisionError):
+        versions.load_newest(config.output, lambda _: 1 / 0)
