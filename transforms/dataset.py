@@ -14,7 +14,6 @@ from transforms.columns import Bags, Catalogue, Entities, Interactions
 from transforms.storage.manifest import Manifest, day_name
 from transforms.storage.store import Store
 
-_INTERACTION_COLUMNS = [column.name for column in fields(Interactions)]
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -38,9 +37,13 @@ class Dataset:
         self.lineage = manifest.lineage
         self.timed = manifest.timed
         self.history = manifest.history
+        self.event_types = manifest.event_types
         self.validation_from = manifest.validation_from
         self.test_from = manifest.test_from
         self.context_size = self._feature_size("context")
+        self._columns = [
+            c.name for c in fields(Interactions) if c.name != "event" or self.event_types
+        ]
 
     @classmethod
     def open(cls, output: str) -> "Dataset":
@@ -98,13 +101,13 @@ class Dataset:
     def interactions(
         self, since: int | None = None, until: int | None = None, users: np.ndarray | None = None
     ) -> Interactions:
-        return _interactions(self._in_order(_INTERACTION_COLUMNS, since, until, users))
+        return _interactions(self._in_order(self._columns, since, until, users))
 
     def interaction_batches(
         self, since: int | None = None, until: int | None = None, users: np.ndarray | None = None
     ) -> Iterator[Interactions]:
         """The same events in bounded pieces, oldest day first. A large day is cut by user."""
-        tables = self._tables(_INTERACTION_COLUMNS, since, until, users)
+        tables = self._tables(self._columns, since, until, users)
         return (_interactions(table) for table in tables if len(table))
 
     def contexts(self, since: int | None = None, until: int | None = None) -> Bags:
@@ -151,7 +154,9 @@ class Dataset:
 
 
 def _interactions(table: pa.Table) -> Interactions:
-    return Interactions(**{name: table[name].to_numpy() for name in _INTERACTION_COLUMNS})
+    zeros = np.zeros(len(table), np.int32)
+    stored = {name: table[name].to_numpy() for name in table.column_names}
+    return Interactions(**{c.name: stored.get(c.name, zeros) for c in fields(Interactions)})
 
 
 def _bags(values: pa.ChunkedArray, weights: pa.ChunkedArray, size: int) -> Bags:

@@ -42,7 +42,8 @@ def point_in_time(
     """Each event's latest `length` positives, and whether its item was ever among its positives.
 
     Each user's events come in order of time. Events of one instant do not see each other, and
-    user -1 is nobody, who has no past.
+    user -1 is nobody, who has no past. An item's upper 32 bits may hold the event's type, which
+    the histories carry and repeats ignore.
     """
     order = stable_order(user)
     user, item, time = user[order], item[order], time[order]
@@ -52,7 +53,7 @@ def point_in_time(
     starts = np.maximum(earlier[first_of_run(user)], stops - length)
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
-    repeat = _repeats(user, item, time, positive)
+    repeat = _repeats(user, item.astype(np.int32), time, positive)
     return Histories(item[positive], starts[back], stops[back]), repeat[back]
 
 

@@ -113,7 +113,8 @@ def _write_segment(work: Work, rows: pa.Table, *identity: object) -> tuple[Segme
     time = np.sort(rows["time"].fill_null(0).to_numpy())
     first, early, late, last = time[[0, len(time) // 20, -1 - len(time) // 20, -1]].tolist()
     file = work.store.write(work.name("events/part", *identity), rows)
-    return (Segment(file, days, (first, early, late, last)),)
+    types = rows["event"].fill_null("").unique().to_pylist() if "event" in rows.column_names else []
+    return (Segment(file, days, (first, early, late, last), tuple(sorted(types))),)
 
 
 def _gathered(batches: Iterable[Batch], size: int) -> Iterator[Batch]:

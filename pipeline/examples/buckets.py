@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
 
-from pipeline.examples.loading import PAST_COLUMNS
+from pipeline.examples.loading import past_columns
 from pipeline.examples.parcels import Parcel, packing
 from pipeline.examples.spans import write_span
 from pipeline.preprocess.plan import Layout
@@ -31,7 +31,7 @@ def build_histories(
 ) -> Iterator[Any]:
     """Yields parts by span number, and the tagged outputs `duplicates` and `tails`."""
     bucket, tables = bucket_parcels[0], [parcel.open() for parcel in sorted(bucket_parcels[1])]
-    new = [table for table in tables if table.column_names != PAST_COLUMNS]
+    new = [table for table in tables if "key" in table.column_names]
     if not new:
         return
     rows = pa.concat_tables(new).combine_chunks()
@@ -44,8 +44,10 @@ def build_histories(
     rows = rows.drop_columns("source").take(order[is_first])
     yield TaggedOutput("tails", Tail.of(rows["time"].to_numpy()[rows["label"].to_numpy()]))
 
-    earlier = [table for table in tables if table.column_names == PAST_COLUMNS]
-    histories, repeat = _with_past(rows.select(PAST_COLUMNS), earlier, work.config.data.history)
+    earlier = [table for table in tables if "key" not in table.column_names]
+    histories, repeat = _with_past(
+        rows.select(past_columns(layout)), earlier, work.config.data.history
+    )
     rows = rows.append_column("repeat", [repeat])
     day = np.searchsorted(layout.days, rows["day"].to_numpy())
     parts = []
@@ -69,7 +71,8 @@ def _with_past(new: pa.Table, earlier: list[pa.Table], length: int) -> tuple[His
     # A user's events of one instant come from one span, whose order the stable sort keeps.
     past = pa.concat_tables([new[:0], *earlier])
     past = past.take(np.argsort(past["time"].to_numpy(), kind="stable"))
-    user, item, time, label = (column.to_numpy() for column in pa.concat_tables([past, new]))
-    every, repeat = point_in_time(user, item, time, label, length)
+    user, item, time, label, *event = (c.to_numpy() for c in pa.concat_tables([past, new]))
+    entries = item | event[0].astype(np.int64) << 32 if event else item
+    every, repeat = point_in_time(user, entries, time, label, length)
     own = slice(len(past), None)
     return Histories(every.items, every.starts[own], every.stops[own]), repeat[own]

@@ -13,8 +13,12 @@ from transforms.arrays import groups, positions_in, whole
 from transforms.hashing import hash_column, mix
 from transforms.storage.manifest import Span
 
-PAST_COLUMNS = ["user", "item", "time", "label"]
 _DAY = np.uint64(86_400_000_000)
+
+
+def past_columns(layout: Layout) -> list[str]:
+    """What later histories need of an event."""
+    return ["user", "item", "time", "label", *(["event"] if layout.event_types else [])]
 
 
 def named_ids(task: Task, work: Work, layout: Layout) -> dict[str, pa.Array]:
@@ -41,6 +45,8 @@ def new_by_user(
         "time": rows["time"] if work.config.log.time else (key % _DAY).view(np.int64),
         "key": key,
     }
+    if layout.event_types:
+        columns["event"] = positions_in(rows["event"].fill_null(""), pa.array(layout.event_types))
     return _by_bucket(pa.table(columns), owner, work, layout, task)
 
 
@@ -49,7 +55,7 @@ def past_by_user(
 ) -> Iterator[tuple[int, Parcel]]:
     """The earlier positives of the users who act in the days being built."""
     if users.building.any():
-        rows = work.store.read(span.file, PAST_COLUMNS)
+        rows = work.store.read(span.file, past_columns(layout))
         wanted = np.append(users.building, False)[rows["user"].to_numpy()]
         rows = rows.filter(wanted & rows["label"].to_numpy())
         yield from _by_bucket(rows, _owner(rows["user"].to_numpy()), work, layout, span)

@@ -17,7 +17,7 @@ from transforms.storage.manifest import FittedFeatures, Span, day_name
 from transforms.storage.store import Stored
 from transforms.storage.tfrecords import Lists, tfrecords
 
-_SCALARS = ("user", "item", "seed_item", "time", "label", "repeat", "reward")
+_SCALARS = ("user", "item", "seed_item", "time", "label", "repeat", "reward", "event")
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,11 @@ def write_days(
     order = order[stable_order(rows["day"].to_numpy()[order])]  # Clocks can go back past midnight.
     rows = rows.take(order)
     histories = Histories.concatenate(list(map(_histories, parts, tables)))
-    lists = {"history": (histories.items, histories.starts[order], histories.stops[order])}
-    table = rows.select([*_SCALARS, "session", "day"])
+    ranges = histories.starts[order], histories.stops[order]
+    lists = {"history": (histories.items.astype(np.int32), *ranges)}
+    if "event" in rows.column_names:
+        lists["history_events"] = (histories.items >> 32, *ranges)
+    table = rows.select([*_scalars(rows), "session", "day"])
     if context:
         from pipeline.tables.features import transformed  # Only features need TensorFlow.
 
@@ -61,6 +64,10 @@ def write_days(
     return Written(number, write_span(work, "index/spans", table, number), shards)
 
 
+def _scalars(rows: pa.Table) -> list[str]:
+    return [name for name in _SCALARS if name in rows.column_names]
+
+
 def _histories(part: Part, rows: pa.Table) -> Histories:
     columns = (part.items.open()["item"], rows["starts"], rows["stops"])
     return Histories(*(column.to_numpy() for column in columns))
@@ -70,7 +77,7 @@ def _write_shards(
     work: Work, span: int, rows: pa.Table, lists: dict[str, Lists]
 ) -> Iterator[Shard]:
     days, times, keys = (rows[name].to_numpy() for name in ("day", "time", "key"))
-    chunks = tfrecords({name: rows[name].to_numpy() for name in _SCALARS}, lists)
+    chunks = tfrecords({name: rows[name].to_numpy() for name in _scalars(rows)}, lists)
     pieces = (
         (day, content[offsets[start] : offsets[stop]])
         for chunk, content, offsets in chunks

@@ -54,6 +54,7 @@ def write_draft(
         log_path=config.log.path,
         timed=config.log.time is not None,
         history=config.data.history,
+        event_types=layout.event_types,
         sources=sources,
         days=days,
         spans=sorted(kept, key=_span_order) + [part.span for part in written],

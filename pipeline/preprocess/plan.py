@@ -31,6 +31,7 @@ class Layout:
     spans: np.ndarray  # for each day: its first span. Small days share one.
     parts: np.ndarray  # for each day: how many spans, and so shards, it is cut into
     buckets: int  # groups of users, whose histories one worker builds
+    event_types: list[str]
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,10 @@ def make_plan(base: Manifest, sources: list[Source], work: Work, raw: dict[str, 
     # A day's events are in the histories of all later days, which are therefore built again too.
     since = min((day for day in totals | built if totals.get(day) != built.get(day)), default=_FAR)
     rows = {day: count for day, (count, _) in totals.items()}
-    return Plan(sources, totals, strays, expired_before, _layout(rows, since, data.task_events))
+    met = {name for source in sources for part in source.segments for name in part.event_types}
+    event_types = [*base.event_types, *sorted(met - set(base.event_types))]
+    layout = _layout(rows, since, data.task_events, event_types)
+    return Plan(sources, totals, strays, expired_before, layout)
 
 
 def _real_days(sources: list[Source], max_gap: int) -> tuple[dict[int, tuple[int, int]], set[int]]:
@@ -78,7 +82,7 @@ def _newest_day(totals: dict[int, tuple[int, int]]) -> int:
     return list(totals)[-1 - np.searchsorted(np.cumsum(rows[::-1]), _FEW_ROWS * usual)]
 
 
-def _layout(rows: dict[int, int], since: int, task_events: int) -> Layout:
+def _layout(rows: dict[int, int], since: int, task_events: int, event_types: list[str]) -> Layout:
     days = [day for day in rows if day >= since]
     spans, parts = [], [math.ceil(rows[day] / task_events) for day in days]
     span, held = 0, 0
@@ -88,7 +92,9 @@ def _layout(rows: dict[int, int], since: int, task_events: int) -> Layout:
         spans.append(span)
         held += rows[day]
     buckets = math.ceil(sum(rows.values()) / task_events)
-    return Layout(min(rows), since, np.array(days), np.array(spans), np.array(parts), buckets)
+    return Layout(
+        min(rows), since, np.array(days), np.array(spans), np.array(parts), buckets, event_types
+    )
 
 
 def load_tasks(plan: Plan, task_events: int) -> Iterator[Task]:

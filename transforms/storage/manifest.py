@@ -29,6 +29,7 @@ class Segment:
     file: Stored
     days: dict[int, tuple[int, int]]  # day: rows, and the sum of their content hashes
     times: tuple[int, int, int, int]  # the first, the 5th and 95th percentiles, and the last
+    event_types: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,8 @@ class Manifest(Record):
     log_path: str = ""
     timed: bool = True
     history: int = 0
+    event_types: list[str] = []
+    """By index. New ones are appended."""
     sources: list[Source] = []
     days: list[StoredDay] = []
     spans: list[Span] = []
