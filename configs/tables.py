@@ -18,8 +18,8 @@ def _is_empty(value: object) -> bool:
 
 
 class Feature(Section):
-    type: Literal["categorical", "multi_hot", "text", "numeric"]
-    """How the column's cells are understood."""
+    type: Literal["categorical", "multi_hot", "text", "numeric", "vector"]
+    """How the column's cells are understood. A vector is a precomputed embedding."""
     column: str | None = None
     """The column to read, where it differs from the feature's name."""
     separator: str = Field("|", min_length=1)

@@ -1,5 +1,6 @@
 """Fits and applies a table's features: tf.Transform analyses once, and the vocabulary grows."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
@@ -13,15 +14,17 @@ import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0.schema_pb2 import TensorRepresentation
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
+from configs.errors import UserError
 from configs.tables import Feature
 from pipeline.preprocess.work import Work, features_of
 from transforms.arrays import positions_in, whole
 from transforms.features.graph import Vocabulary, load_graph
-from transforms.features.preprocessing import Tensors, input_keys, preprocessing_fn
+from transforms.features.inputs import OTHER_LENGTH, Tensors, graph_inputs
+from transforms.features.preprocessing import preprocessing_fn
 from transforms.storage.manifest import FittedFeatures
 from transforms.storage.store import read_table
 
-ANALYSED_ROWS = 100_000
+ANALYSED_ROWS = 20_000
 _COUNTS = pa.schema({"token": pa.string(), "count": pa.int64()})
 
 _graph = lru_cache(maxsize=3)(load_graph)
@@ -90,38 +93,40 @@ def _sample(tables: Iterable[pa.Table]) -> pa.Table:
 
 def _adapter(features: dict[str, Feature]) -> TensorAdapterConfig:
     types, tensors = {}, {}
-    for name, keys in input_keys(features).items():
-        feature = features[name]
-        for key in keys if feature.weights else keys[:1]:
-            is_number = feature.type == "numeric" or key == keys[1]
-            types[key] = pa.large_list(pa.float32() if is_number else pa.large_binary())
-            tensors[key] = TensorRepresentation(
-                **{"ragged_tensor": {"feature_path": {"step": [key]}}}
-                if feature.type == "multi_hot"
-                else {"dense_tensor": {"column_name": key, "shape": {}}}
-            )
+    for _, key, _, spec in graph_inputs(features):
+        types[key] = pa.large_list(pa.float32() if spec.dtype.is_floating else pa.large_binary())
+        tensors[key] = TensorRepresentation(
+            **{"ragged_tensor": {"feature_path": {"step": [key]}}}
+            if spec.shape.rank == 2
+            else {"dense_tensor": {"column_name": key, "shape": {}}}
+        )
     return TensorAdapterConfig(pa.schema(types), tensors)
 
 
 def _inputs(rows: pa.Table, features: dict[str, Feature], table: str) -> pa.RecordBatch:
     prefix = "context." if table == "context" else "feature."
     columns = []
-    for name in input_keys(features):
-        feature, cells = features[name], whole(rows[prefix + name])
-        if feature.type == "multi_hot":
-            columns += [cells, whole(rows[f"{prefix}{name}.weights"])][
-                : 2 if feature.weights else 1
-            ]
-        else:
-            cells = cells.fill_null(np.nan if feature.type == "numeric" else "")
-            columns.append(pa.LargeListArray.from_arrays(np.arange(len(cells) + 1), cells))
+    for _, _, column, spec in graph_inputs(features):
+        cells = whole(rows[prefix + column])
+        if spec.shape.rank == 1:
+            cells = cells.fill_null(np.nan if spec.dtype.is_floating else "")
+            cells = pa.LargeListArray.from_arrays(np.arange(len(cells) + 1), cells)
+        columns.append(cells)
     return pa.record_batch(columns, schema=_adapter(features).arrow_schema)
 
 
 def _apply(rows: pa.Table, work: Work, table: str, graph: str) -> Tensors:
     features = features_of(work.config)[table]
     tensors = TensorAdapter(_adapter(features)).ToBatchTensors(_inputs(rows, features, table))
-    return _graph(work.store.path(graph))(tensors)
+    try:
+        return _graph(work.store.path(graph)).transform_fn(tensors)
+    except tf.errors.InvalidArgumentError as error:
+        if not (said := re.search(rf"\[(The vector .* {OTHER_LENGTH}):\] \[(\d+)", error.message)):
+            raise
+        raise UserError(
+            f"{said[1]}: {said[2]}. If the {table} have new embeddings, give the feature a new "
+            "name, and name the old column in its `column`."
+        ) from None
 
 
 def _count_tokens(

@@ -111,9 +111,8 @@ class World:
             second = day * DAY + np.minimum(began + SECONDS_APART * (rows - visit), DAY - 1)
 
             order = np.argsort(second, kind="stable")
-            user, topic, luck, second, visit, chosen = (
-                column[order] for column in (user, topic, luck, second, visit, chosen)
-            )
+            user, topic, luck = user[order], topic[order], luck[order]
+            second, visit, chosen = second[order], visit[order], chosen[order]
             purchase = chosen & (habit.random(len(rows)) < scenario.purchases)
             if scenario.purchases:
                 follows = habit.random(chosen.sum()) < scenario.focus

@@ -1,25 +1,19 @@
 """Applies a table's tf.Transform graph and its vocabulary, in the pipeline and in serving."""
 
-from collections.abc import Iterator
-
 import pyarrow as pa
 import tensorflow as tf
-import tensorflow_transform as tft
 
-from configs.tables import Feature
 from transforms.dataset import Dataset
-from transforms.features.preprocessing import Tensors, input_keys
+from transforms.features.inputs import Tensors, graph_inputs
 from transforms.storage.store import damaged
 
 
 def load_graph(folder: str) -> tf.Module:
-    """A layer that maps raw features to `tokens` and `weights`."""
+    """The SavedModel whose `transform_fn` maps raw features to `tokens` and `weights`."""
     try:
-        layer = tft.TFTransformOutput(folder).transform_features_layer()
-        layer._saved_model_loader  # noqa: B018  It loads lazily, and must not inside a trace.
+        return tf.saved_model.load(f"{folder}/transform_fn")
     except (OSError, tf.errors.OpError) as error:
         raise damaged(folder) from error
-    return layer
 
 
 class Vocabulary(tf.Module):
@@ -49,29 +43,18 @@ class FeatureTransform(tf.Module):
         self.graph = load_graph(dataset.store.path(fitted.graph))
         tokens = dataset.store.read(fitted.vocabulary)["token"]
         self.vocabulary = Vocabulary(tokens, fitted.hash_buckets)
-        self._inputs = lambda: _request_inputs(fitted.features)  # Untracked by tf.Module.
+        self._inputs = lambda: graph_inputs(fitted.features)  # Untracked by tf.Module.
 
     @property
     def input_specs(self) -> dict[str, tf.TensorSpec]:
         """By feature name, and by column name for weights. "" and NaN mean missing."""
-        return {name: spec for name, _, spec in self._inputs()}
+        return {each.name: each.spec for each in self._inputs()}
 
     def __call__(self, raw: Tensors) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """int64 values and float32 weights, ragged [B, ?]."""
         inputs = {}
-        for name, key, spec in self._inputs():
+        for name, key, _, spec in self._inputs():
             dense = tf.ensure_shape(tf.convert_to_tensor(raw[name], spec.dtype), spec.shape)
             inputs[key] = tf.RaggedTensor.from_tensor(dense) if spec.shape.rank == 2 else dense
-        bags = self.graph(inputs)
+        bags = self.graph.transform_fn(inputs)
         return bags["tokens"].with_values(self.vocabulary(bags["tokens"].values)), bags["weights"]
-
-
-def _request_inputs(features: dict[str, Feature]) -> Iterator[tuple[str, str, tf.TensorSpec]]:
-    """Each input's name in a request, its key in the graph, and its form."""
-    for name, (values_key, weights_key) in input_keys(features).items():
-        feature = features[name]
-        shape = [None, None] if feature.type == "multi_hot" else [None]
-        dtype = tf.float32 if feature.type == "numeric" else tf.string
-        yield name, values_key, tf.TensorSpec(shape, dtype)
-        if feature.weights:
-            yield feature.weights, weights_key, tf.TensorSpec(shape, tf.float32)

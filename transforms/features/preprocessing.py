@@ -6,25 +6,23 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from configs.tables import Feature
+from transforms.features.inputs import OTHER_LENGTH, Tensors, input_keys
 
 QUANTILES = 16
+COMPONENTS = 32  # of a vector
+_FOLDED = 256  # Analysers need a fixed width, so entry i of any vector is added to entry i % 256.
+_LONGEST = 3.0  # times the usual length, so that one wild vector cannot upset training
 
 # Scripts that put no space between words. They are cut into overlapping pairs of characters.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
-Tensors = dict[str, tf.Tensor | tf.RaggedTensor]
 Entries = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # the row, value and weight of each token
-
-
-def input_keys(features: dict[str, Feature]) -> dict[str, tuple[str, str]]:
-    """The graph's keys for each feature's values and weights. Users' names may not be valid."""
-    return {name: (f"values_{n}", f"weights_{n}") for n, name in enumerate(sorted(features))}
 
 
 def preprocessing_fn(features: dict[str, Feature]) -> Callable[[Tensors], Tensors]:
     """Maps raw columns to `tokens` such as "genres=Comedy" and their `weights`, ragged [B, ?].
 
-    A missing value, which is "" or NaN, gives no token.
+    A missing value, which is "", NaN or a vector of zeros, gives no token.
     """
 
     def preprocess(inputs: Tensors) -> Tensors:
@@ -35,6 +33,8 @@ def preprocessing_fn(features: dict[str, Feature]) -> Callable[[Tensors], Tensor
                 rows, values, weights = _quantile_entries(raw)
             elif kind == "multi_hot":
                 rows, values, weights = _list_entries(raw, inputs.get(weights_key))
+            elif kind == "vector":
+                rows, values, weights = _component_entries(raw, name)
             elif kind == "text":
                 rows, values, weights = _list_entries(text_tokens(raw))
             else:
@@ -71,6 +71,33 @@ def _list_entries(lists: tf.RaggedTensor, given: tf.RaggedTensor | None = None) 
         return rows, values, tf.where(tf.math.is_finite(weights), weights, 1.0)
     counts = tf.math.unsorted_segment_sum(tf.ones_like(rows, tf.float32), rows, lists.nrows())
     return rows, values, tf.math.rsqrt(tf.gather(counts, rows))
+
+
+def _component_entries(lists: tf.RaggedTensor, name: str) -> Entries:
+    """A vector is its principal components, with a token for each, at about unit length."""
+    padded = lists.to_tensor(float("nan"))
+    given = tf.math.is_finite(padded)
+    padded = tf.where(given, padded, 0.0)
+    rows = tf.where(tf.reduce_any(padded != 0, 1))[:, 0]
+    vectors, lengths = tf.gather(padded, rows), tf.math.count_nonzero(tf.gather(given, rows), 1)
+    fold = tf.range(tf.shape(vectors)[1]) % _FOLDED
+
+    # A row of zeros stands in where the sample has no vector at all.
+    folded = tf.pad(vectors @ tf.one_hot(fold, _FOLDED), [[0, 1 - tf.sign(tf.size(rows))], [0, 0]])
+    folded = tf.ensure_shape(folded, [None, _FOLDED])
+    axes = tft.pca(folded, COMPONENTS, tf.float32)
+    mean = tft.mean(folded, reduce_instance_dims=False)
+    spread = tf.sqrt(tf.reduce_sum(tft.var(folded, reduce_instance_dims=False)))
+    length = tft.max(tf.pad(lengths, [[0, 1]]))
+
+    fits = tf.reduce_all(lengths == length) | (length == 0)
+    message = f"The vector `{name}` {OTHER_LENGTH}:"
+    with tf.control_dependencies([tf.debugging.Assert(fits, [message, length])]):
+        centred = vectors @ tf.gather(axes, fold) - mean[None] @ axes
+    weights = tf.clip_by_norm(tf.math.divide_no_nan(centred, spread), _LONGEST, axes=[1])
+    used = tf.where(tf.abs(weights) > 1e-5)  # A short vector has fewer components.
+    values = tf.gather([f"c{number}" for number in range(COMPONENTS)], used[:, 1])
+    return tf.gather(rows, used[:, 0]), values, tf.gather_nd(weights, used)
 
 
 def _quantile_entries(numbers: tf.Tensor) -> Entries:

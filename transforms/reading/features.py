@@ -2,6 +2,7 @@
 
 Categorical and text features are strings and numeric ones float32, null when missing. A multi-hot
 feature is a list of distinct strings, never null, beside a list `<name>.weights` of float32.
+A vector is a list of float32, null when missing.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,9 @@ from transforms.reading.sieve import Sieve
 from transforms.reading.values import mask, matches
 
 MAX_VALUES = 100_000
+MAX_VECTOR = 4096
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_TYPES = {"numeric": pa.float32(), "vector": pa.list_(pa.float32())}
 _BRACKETED = """coalesce(
     CASE WHEN json_valid(cell) THEN json_extract_string(cell, '$[*]') END,
     try_cast(cell AS VARCHAR[]),
@@ -34,9 +37,7 @@ def feature_fields(features: dict[str, Feature], prefix: str) -> Iterator[pa.Fie
             yield pa.field(prefix + name, pa.list_(pa.string()))
             yield pa.field(f"{prefix}{name}.weights", pa.list_(pa.float32()))
         else:
-            yield pa.field(
-                prefix + name, pa.float32() if feature.type == "numeric" else pa.string()
-            )
+            yield pa.field(prefix + name, _TYPES.get(feature.type, pa.string()))
 
 
 def read_features(sieve: Sieve, features: dict[str, Feature]) -> Iterator[pa.Array]:
@@ -51,6 +52,8 @@ def read_features(sieve: Sieve, features: dict[str, Feature]) -> Iterator[pa.Arr
                 mask(pc.greater(pc.abs(number), _FLOAT32_MAX)), f"{column} is too large"
             )
             yield number.cast(pa.float32())
+        elif feature.type == "vector":
+            yield _vectors(sieve, column)
         elif feature.type == "text":
             yield values.texts(sieve.cells(column, lists=True))
         else:
@@ -92,6 +95,16 @@ def _multi_hot(sieve: Sieve, column: str, feature: Feature) -> tuple[pa.Array, p
     )
     kept = given & usable
     return bags(owners[kept], tokens.filter(kept), number[kept], len(lists))
+
+
+def _vectors(sieve: Sieve, column: str) -> pa.Array:
+    vectors, bad = values.vectors(sieve.cells(column, lists=True), sieve.table.decimal)
+    sieve.malformed(bad, f"{column} is not a list of numbers")
+    lengths = _lengths(vectors)
+    usual = np.bincount(lengths[lengths > 0], minlength=1).argmax()
+    sieve.malformed((lengths > 0) & (lengths != usual), f"{column} has not {usual} numbers")
+    sieve.malformed(lengths > MAX_VECTOR, f"{column} has over {MAX_VECTOR:,} numbers")
+    return vectors
 
 
 def as_lists(cells: pa.Array, separator: str) -> pa.Array:

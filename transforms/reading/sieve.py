@@ -83,8 +83,8 @@ class Sieve:
         cells = self._cells.columns[name]
         if values.is_list(cells) and not lists:
             raise UserError(
-                f"Column {name!r} of {self.path} holds lists, which suit only a multi_hot or text "
-                "feature. Change its type, or save one row for each value."
+                f"Column {name!r} of {self.path} holds lists, which suit only a multi_hot, text "
+                "or vector feature. Change its type, or save one row for each value."
             )
         return cells
 

@@ -120,6 +120,27 @@ def _with_point(words: pa.Array, decimal: str | None) -> pa.Array:
     return words
 
 
+def vectors(cells: pa.Array, decimal: str | None) -> Parsed:
+    """Lists of finite float32, as stored or written out like `[0.1, 2]`, `0.1 2` or `0.1|2`."""
+    if not is_list(cells):
+        words = pc.utf8_trim(present(cells), "[](){}")
+        for mark in ";|" if decimal == "," else ";|,":
+            words = pc.replace_substring(words, mark, " ")
+        cells = pc.ascii_split_whitespace(texts(words))
+    entries = cells.flatten()
+    try:
+        entries = entries.cast(pa.float32(), safe=False)
+    except pa.ArrowInvalid:  # Only the slower reading can tell which cells are at fault.
+        entries = numbers(entries, decimal).values.cast(pa.float32(), safe=False)
+    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+    splits = np.r_[0, np.cumsum(lengths)].astype(np.int32)
+    faults = np.flatnonzero(~mask(pc.is_finite(entries)))
+    bad = np.zeros(len(cells), bool)
+    bad[np.searchsorted(splits, faults, side="right") - 1] = True
+    missing = pa.array(bad | (lengths == 0))
+    return Parsed(pa.ListArray.from_arrays(splits, entries, mask=missing), bad)
+
+
 def flags(cells: pa.Array) -> Parsed:
     words = pc.ascii_lower(present(ids(cells).values))
     true, false = pc.is_in(words, _TRUE), pc.is_in(words, _FALSE)
