@@ -1,6 +1,6 @@
 """A data set's contents in memory. Users and items are identity indices; -1 is nobody."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -33,10 +33,8 @@ class Catalogue(Entities):
     titles: pa.Array  # large_string, null where there is none
     tags: pa.Array  # list of strings such as "genres=Comedy", never hashed
     released: np.ndarray  # float32 year, NaN where unknown
-    # float64 microseconds since the epoch, NaN where unknown or only a year
-    released_at: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    # What a filter may name, as strings, lists of strings or float64. Missing values are null.
-    attributes: pa.Table = field(default_factory=lambda: pa.table({}))
+    released_at: np.ndarray  # float64 microseconds, NaN where unknown or only a year
+    attributes: pa.Table  # what a filter may name: strings, lists of strings or float64, or null
 
 
 @dataclass(frozen=True)
@@ -51,3 +49,4 @@ class Interactions:
     repeat: np.ndarray  # bool: the user has a strictly earlier positive event with this item
     seed_item: np.ndarray  # int32
     session: np.ndarray  # int64 hash of the session, or of the user where none is configured
+    event: np.ndarray  # int32 index into `Dataset.event_types`, 0 where none is configured

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from configs.errors import UserError
 from transforms.arrays import ByUser, whole, windows
 from transforms.columns import Bags, Catalogue, Entities, Interactions
+from transforms.entities import catalogue_of
 from transforms.storage.manifest import Manifest, day_name
 from transforms.storage.store import Store
 
@@ -68,15 +69,8 @@ class Dataset:
         ]
 
     def catalogue(self) -> Catalogue:
-        table = self.store.read(self.manifest.entities["items"].file)
-        return Catalogue(
-            ids=whole(table["id"]),
-            features=_bags(table["values"], table["weights"], self._feature_size("items")),
-            active=table["active"].to_numpy(),
-            titles=whole(table["title"]),
-            tags=whole(table["tags"]),
-            released=table["released"].to_numpy(),
-        )
+        stored = self.store.read(self.manifest.entities["items"].file)
+        return catalogue_of(stored, self.manifest.features.get("items"))
 
     def users(self) -> Entities:
         table = self.store.read(self.manifest.entities["users"].file)

@@ -124,7 +124,7 @@ def test_a_change_of_stock_reaches_the_attributes_and_asks_for_no_training(shop)
         (shop.folder / "items.csv").write_text("id,out,stock\n" + rows)
         items = {"path": str(shop.folder / "items.csv"), "id": "id", "released": "out"}
         dataset = shop.run(items=items | {"filters": ["stock"]})
-        catalogue = catalogue_of(dataset.store.read(dataset.manifest.entities["items"].file), None)
+        catalogue = dataset.catalogue()
         assert catalogue.released_at[catalogue.active][0] == 86_400e6 * 365
         return dataset.fingerprint, catalogue.attributes.filter(catalogue.active).to_pydict()
 
