@@ -1,7 +1,8 @@
 """The quick start: a year of grocery purchases, from the log to recommendations."""
 
 import os
-from collections.abc import Iterable
+import shlex
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -39,10 +40,14 @@ items:
 index: {kind: scann}
 output: run
 """
+CURL = (
+    "curl localhost:8501/v1/models/towerline:predict "
+    """-d '{{"instances": [{{"user_id": "{user}", "history": []}}]}}'"""
+)
 HOUSEHOLDS, ITEMS_SHOWN = 3, 4
 
 
-def demo(folder: str | os.PathLike[str] = "runs/demo", overrides: Iterable[str] = ()) -> Config:
+def demo(folder: str | os.PathLike[str] = "runs/demo", overrides: Sequence[str] = ()) -> Config:
     """Runs every stage in `folder`, and prints the metrics and a few recommendations."""
     say(CREDIT)
     path = write_inputs(absolute(folder), {"2017": purchases()})
@@ -60,7 +65,11 @@ def demo(folder: str | os.PathLike[str] = "runs/demo", overrides: Iterable[str] 
         show(f"Household {household} last bought: {'; '.join(names)}. To try next:")
         show_table(ranked(recommender.recommend(household, k=ITEMS_SHOWN)))
     show(f"Report: {files.join(config.output, 'report', 'index.html')}")
-    show(f"Ask for more: towerline recommend {path} --user {households[0]}")
+    settings = [word for override in overrides for word in ("--set", override)]
+    named = shlex.join([path, *settings])
+    show(f"Ask for more: towerline recommend {named} --user {households[0]}")
+    show(f"Serve it: towerline serve {named} --server embedded")
+    show(f"Then, in another terminal: {CURL.format(user=households[0])}")
     return config
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 from dataclasses import asdict
 from typing import Annotated, Literal
 
@@ -91,15 +92,21 @@ def batch(
 def serve(
     path: ConfigPath,
     overrides: Overrides,
-    host: Annotated[str, Option(help="TF Serving has no authentication.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="No server asks who is calling.")] = "127.0.0.1",
     rest_port: Annotated[int, Option(help="The port for REST.")] = 8501,
     grpc_port: Annotated[int, Option(help="The port for gRPC.")] = 8500,
+    server: Annotated[
+        Literal["auto", "binary", "docker", "embedded"],
+        Option(help="auto is the first of the others that can run here."),
+    ] = "auto",
+    image: Annotated[str | None, Option(help="A Docker image other than the stock one.")] = None,
 ) -> None:
-    """Start TF Serving: its binary, or else its Docker image."""
+    """Serve REST and gRPC: with TF Serving's binary, its Docker image, or in this process."""
     config = load(path, overrides)
     from towerline.serve import serve
 
-    raise Exit(serve(config, host, rest_port, grpc_port))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` stops it as Ctrl-C does.
+    raise Exit(serve(config, host, rest_port, grpc_port, server, image))
 
 
 def negatives(
