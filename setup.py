@@ -30,6 +30,7 @@ setup(
         "pandas~=3.0",
         "pyarrow>=26",
         "pydantic~=2.14",
+        "python-calamine~=0.12",
         "pyyaml~=6.0",
         "rich>=14",
         "scann==1.4.2; sys_platform == 'linux'",

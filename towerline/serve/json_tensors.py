@@ -78,7 +78,8 @@ def _is_base64(value: Any) -> bool:
 
 
 def _array(name: str, value: Any, dtype: tf.DType) -> np.ndarray:
-    shape, values = [], [value]
+    shape: list[int] = []
+    values = [value]
     while values and isinstance(values[0], list) and len(shape) < MAX_RANK:
         shape.append(len(values[0]))
         check_size(name, shape)

@@ -62,6 +62,7 @@ def random_dataset():
             repeat=np.zeros(events, bool),
             seed_item=np.full(events, -1, np.int32),
             session=np.zeros(events, np.int64),
+            event=np.zeros(events, np.int32),
         )
         dataset = ArrayDataset(columns, random.random(items) < 0.9, context_size)
         for row, item in enumerate(columns.item):
