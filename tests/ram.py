@@ -1,5 +1,6 @@
 """A stand-in for an object store, at ram://. Importing it is what registers it with Beam."""
 
+import hashlib
 import io
 from itertools import chain
 
@@ -41,6 +42,9 @@ class RamFileSystem(LocalFileSystem):
 
     def metadata(self, path):
         return FileMetadata(path, tf.io.gfile.stat(path).length, 1.0)
+
+    def checksum(self, path):
+        return hashlib.md5(self.open(path).read()).hexdigest()
 
     def exists(self, path):
         return tf.io.gfile.exists(path)

@@ -1,7 +1,7 @@
 """Reads the data set that preprocessing wrote. Imports no TensorFlow."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,9 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.errors import UserError
+from configs.section import fingerprint
 from transforms.arrays import ByUser, whole, windows
 from transforms.columns import Bags, Catalogue, Entities, Interactions
-from transforms.entities import catalogue_of
+from transforms.entities import bags_of, catalogue_of
+from transforms.holdout import Tail, boundaries
 from transforms.storage.manifest import Manifest, day_name
 from transforms.storage.store import Store
 
@@ -35,6 +37,9 @@ class Dataset:
         self.store = Store(output)
         self.manifest = manifest
         self.fingerprint = manifest.fingerprint
+        self.catalogue_fingerprint = manifest.catalogue_fingerprint
+        self.taken_out = manifest.taken_out
+        self.whole, self._end = self, int(_NEVER)
         self.lineage = manifest.lineage
         self.timed = manifest.timed
         self.history = manifest.history
@@ -52,6 +57,13 @@ class Dataset:
         if manifest is None:
             raise UserError(f"{output} holds no data set. Run `towerline preprocess` first.")
         return cls(output, manifest)
+
+    def until(self, time: int) -> "Dataset":
+        """The data set as if the log ended just before `time`. Its `whole` is the full one.
+
+        The last day's shards still hold its later examples, so read them up to its `last_time`.
+        """
+        return _Until(self.whole, min(time, self._end))
 
     @cached_property
     def days(self) -> list[Day]:
@@ -74,7 +86,7 @@ class Dataset:
 
     def users(self) -> Entities:
         table = self.store.read(self.manifest.entities["users"].file)
-        features = _bags(table["values"], table["weights"], self._feature_size("users"))
+        features = bags_of(table["values"], table["weights"], self._feature_size("users"))
         return Entities(whole(table["id"]), features)
 
     def ids(self, table: str) -> pa.Array:
@@ -89,7 +101,7 @@ class Dataset:
 
     @cached_property
     def erased_users(self) -> np.ndarray:
-        """The identities of erased users, whose id is now ""."""
+        """The identities of erased and expired users, whose id is now ""."""
         return np.flatnonzero(pc.equal(self.ids("users"), "").to_numpy(zero_copy_only=False))
 
     def interactions(
@@ -107,7 +119,7 @@ class Dataset:
     def contexts(self, since: int | None = None, until: int | None = None) -> Bags:
         """The context of each row of `interactions(since, until)`."""
         table = self._in_order(["time", "context_values", "context_weights"], since, until, None)
-        return _bags(table["context_values"], table["context_weights"], self.context_size)
+        return bags_of(table["context_values"], table["context_weights"], self.context_size)
 
     def pasts(
         self, users: np.ndarray, times: np.ndarray | None = None
@@ -128,7 +140,10 @@ class Dataset:
         self, columns: Sequence[str], since: int | None, until: int | None, users: np.ndarray | None
     ) -> Iterator[pa.Table]:
         """At least one table, perhaps empty."""
-        bounds = [-_NEVER if since is None else since, _NEVER if until is None else until]
+        bounds = [
+            -_NEVER if since is None else since,
+            self._end if until is None else min(until, self._end),
+        ]
         spans = self.manifest.spans
         needed = [s for s in spans if s.last_time >= bounds[0] and s.first_time < bounds[1]]
         for span in needed or spans[-1:]:
@@ -148,14 +163,38 @@ class Dataset:
 
 
 def _interactions(table: pa.Table) -> Interactions:
-    zeros = np.zeros(len(table), np.int32)
-    stored = {name: table[name].to_numpy() for name in table.column_names}
-    return Interactions(**{c.name: stored.get(c.name, zeros) for c in fields(Interactions)})
+    columns = {name: table[name].to_numpy() for name in table.column_names}
+    return Interactions(**{"event": np.zeros(len(table), np.int32)} | columns)
 
 
-def _bags(values: pa.ChunkedArray, weights: pa.ChunkedArray, size: int) -> Bags:
-    lengths = pc.list_value_length(values).to_numpy()
-    splits = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    return Bags(
-        splits, pc.list_flatten(values).to_numpy(), pc.list_flatten(weights).to_numpy(), size
-    )
+class _Until(Dataset):
+    """See `Dataset.until`."""
+
+    def __init__(self, whole: Dataset, end: int) -> None:
+        super().__init__(whole.store.root, whole.manifest)
+        self.whole, self._end = whole, end
+        self.fingerprint = fingerprint(whole.fingerprint, end)
+        tails, self._met = [], np.zeros(self.manifest.entities["items"].count + 1, bool)
+        for events in self.interaction_batches():
+            tails.append(Tail.of(events.time[events.label]))
+            self._met[events.item] = self._met[events.seed_item] = True
+        tail = Tail.merge(tails)
+        if not tail.events:
+            first = whole.days[0].name
+            raise UserError(f"No event lies before the cut-off. The log begins on {first}.")
+        self.validation_from, self.test_from = boundaries(tail, self.manifest.timezone)
+
+    @cached_property
+    def days(self) -> list[Day]:
+        *days, last = (day for day in self.whole.days if day.first_time < self._end)
+        if last.last_time >= self._end:
+            time = self.interactions(last.first_time).time
+            mark = fingerprint(last.fingerprint, len(time))
+            last = replace(last, examples=len(time), last_time=int(time[-1]), fingerprint=mark)
+        return [*days, last]
+
+    def catalogue(self) -> Catalogue:
+        catalogue = super().catalogue()
+        if "items" in self.manifest.settings:
+            return catalogue
+        return replace(catalogue, active=self._met[:-1])  # The log alone says which items exist.

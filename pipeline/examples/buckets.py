@@ -9,7 +9,7 @@ import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
 
 from pipeline.examples.loading import past_columns
-from pipeline.examples.parcels import Parcel, packing
+from pipeline.examples.shuffle import Chunk, spilling
 from pipeline.examples.spans import write_span
 from pipeline.preprocess.plan import Layout
 from pipeline.preprocess.work import Work
@@ -22,15 +22,15 @@ from transforms.holdout import Tail
 class Part:
     """One bucket's events for one span. Their `starts` and `stops` point into `items`."""
 
-    rows: Parcel
-    items: Parcel
+    rows: Chunk
+    items: Chunk
 
 
 def build_histories(
-    bucket_parcels: tuple[int, Iterable[Parcel]], work: Work, layout: Layout
+    bucket_chunks: tuple[int, Iterable[Chunk]], work: Work, layout: Layout
 ) -> Iterator[Any]:
     """Yields parts by span number, and the tagged outputs `duplicates` and `tails`."""
-    bucket, tables = bucket_parcels[0], [parcel.open() for parcel in sorted(bucket_parcels[1])]
+    bucket, tables = bucket_chunks[0], [chunk.open() for chunk in sorted(bucket_chunks[1])]
     new = [table for table in tables if "key" in table.column_names]
     if not new:
         return
@@ -51,7 +51,7 @@ def build_histories(
     rows = rows.append_column("repeat", [repeat])
     day = np.searchsorted(layout.days, rows["day"].to_numpy())
     parts = []
-    with packing(work, bucket) as pack:
+    with spilling(work, bucket) as pack:
         for span, at in groups(layout.spans[day] + bucket % layout.parts[day]):
             own = histories.take(at)
             events = rows.take(at).append_column("starts", [own.starts])

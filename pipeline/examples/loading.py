@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from pipeline.examples.parcels import Parcel, packing
+from pipeline.examples.shuffle import Chunk, spilling
 from pipeline.preprocess.plan import Layout, Task
 from pipeline.preprocess.work import Work
 from pipeline.tables.entities import Grown, distinct
@@ -29,7 +29,7 @@ def named_ids(task: Task, work: Work, layout: Layout) -> dict[str, pa.Array]:
 
 def new_by_user(
     task: Task, work: Work, layout: Layout, users: Grown, items: Grown
-) -> list[tuple[int, Parcel]]:
+) -> list[tuple[int, Chunk]]:
     """The events of the days being built."""
     rows = _load(task, work, layout, None)
     user_ids, item_ids = (whole(work.store.read(t.stored.file, ["id"])[0]) for t in (users, items))
@@ -52,7 +52,7 @@ def new_by_user(
 
 def past_by_user(
     span: Span, work: Work, layout: Layout, users: Grown
-) -> Iterator[tuple[int, Parcel]]:
+) -> Iterator[tuple[int, Chunk]]:
     """The earlier positives of the users who act in the days being built."""
     if users.building.any():
         rows = work.store.read(span.file, past_columns(layout))
@@ -67,9 +67,9 @@ def _owner(user: np.ndarray) -> np.ndarray:
 
 def _by_bucket(
     rows: pa.Table, owner: np.ndarray, work: Work, layout: Layout, identity: object
-) -> list[tuple[int, Parcel]]:
+) -> list[tuple[int, Chunk]]:
     rows, buckets = rows.combine_chunks(), owner % np.uint64(layout.buckets)
-    with packing(work, identity) as pack:
+    with spilling(work, identity) as pack:
         return [(bucket, pack(rows.take(at))) for bucket, at in groups(buckets)]
 
 

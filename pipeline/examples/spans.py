@@ -19,18 +19,30 @@ class Summary:
 
     items: np.ndarray  # the identities that occur
     tail: Tail
+    users: np.ndarray
+
+    def catalogue_fault(self, served: pa.Array, listed: pa.Array) -> str | None:
+        return None
 
     @staticmethod
     def of(span: Span, work: Work) -> "Summary":
-        columns = work.store.read(span.file, ["item", "seed_item", "time", "label"])
-        item, seed_item, time, label = (column.to_numpy() for column in columns)
-        return Summary(np.append(item, seed_item[seed_item >= 0]), Tail.of(time[label]))
+        columns = work.store.read(span.file, ["item", "seed_item", "time", "label", "user"])
+        item, seed_item, time, label, user = (column.to_numpy() for column in columns)
+        return Summary(
+            np.append(item, seed_item[seed_item >= 0]),
+            Tail.of(time[label]),
+            np.unique(user[user >= 0]),
+        )
 
     @staticmethod
     def merge(summaries: Iterable["Summary"]) -> "Summary":
-        parts = [Summary(np.zeros(0, np.int32), Tail()), *summaries]
+        parts = [Summary(np.zeros(0, np.int32), Tail(), np.zeros(0, np.int32)), *summaries]
         counts = np.bincount(np.concatenate([part.items for part in parts]))
-        return Summary(np.flatnonzero(counts), Tail.merge(part.tail for part in parts))
+        return Summary(
+            np.flatnonzero(counts),
+            Tail.merge(part.tail for part in parts),
+            np.unique(np.concatenate([part.users for part in parts])),
+        )
 
 
 def write_span(work: Work, stem: str, rows: pa.Table, identity: object) -> Span:

@@ -53,6 +53,7 @@ def write_draft(
         settings=work.settings,
         log_path=config.log.path,
         timed=config.log.time is not None,
+        timezone=config.log.timezone if config.log.time else "UTC",
         history=config.data.history,
         event_types=layout.event_types,
         sources=sources,

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.tables import Users
-from pipeline.examples.parcels import Parcel
+from pipeline.examples.shuffle import Chunk
 from pipeline.examples.spans import Summary
 from pipeline.preprocess.work import Work, entity_tables
 from transforms.arrays import positions_in, whole
@@ -69,7 +69,7 @@ def grow(
     keeps_details: bool,
     inputs: str,
     kept: Summary,
-    listed: list[Parcel],
+    listed: list[Chunk],
     rejects: list[Rejects],
     fitted: FittedFeatures | None,
 ) -> Grown:

@@ -7,7 +7,7 @@ from apache_beam.pvalue import AsList, AsSingleton
 from configs.section import fingerprint
 from configs.tables import Users
 from pipeline.events.segments import write_rejects
-from pipeline.examples.parcels import Parcel, packing
+from pipeline.examples.shuffle import Chunk, spilling
 from pipeline.preprocess.work import Work, entity_tables
 from pipeline.tables import entities
 from transforms.hashing import hash_column
@@ -36,7 +36,7 @@ def GrowTable(
         if has_features:
             from pipeline.tables.features import Fit  # Only features need TensorFlow.
 
-            fitted = AsSingleton(chunks | "Fit" >> Fit(work, name, fitted, Parcel.open))
+            fitted = AsSingleton(chunks | "Fit" >> Fit(work, name, fitted, Chunk.open))
         listed = AsList(chunks | "Describe" >> beam.Map(_describe, work, name, table, fitted))
     return (
         ids
@@ -49,25 +49,25 @@ def GrowTable(
     )
 
 
-def _read(table: Users, work: Work, name: str) -> tuple[list[Parcel], tuple[Rejects, ...]]:
+def _read(table: Users, work: Work, name: str) -> tuple[list[Chunk], tuple[Rejects, ...]]:
     """The table in chunks, of which there is at least one."""
     batch, size = read_entities(table), work.config.data.task_events
     rows = batch.rows.append_column("key", [hash_column(batch.rows["id"])])
     if name == "users":
         rows = rows.filter(~work.blocklist.holds(rows["id"]))
-    with packing(work, name) as pack:
+    with spilling(work, name) as pack:
         chunks = [pack(rows.slice(start, size)) for start in range(0, max(len(rows), 1), size)]
     return chunks, write_rejects(work, batch.set_aside, name)
 
 
 def _describe(
-    chunk: Parcel, work: Work, name: str, table: Users, fitted: FittedFeatures | None
-) -> Parcel:
+    chunk: Chunk, work: Work, name: str, table: Users, fitted: FittedFeatures | None
+) -> Chunk:
     rows = chunk.open()
     bags: tuple[pa.Array, pa.Array] | None = None
     if fitted:
         from pipeline.tables.features import transformed
 
         bags = transformed(rows, work, name, fitted)
-    with packing(work, chunk) as pack:
+    with spilling(work, chunk) as pack:
         return pack(entities.described(rows, table, bags))

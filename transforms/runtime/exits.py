@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,20 @@ from transforms.runtime.progress import say
 
 _FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 _BAD_PATH = (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST)
+
+# Google's error as it prints, "403 GET https://...", or as Beam quotes it, "Forbidden('GET ...".
+_FROM_GCS = re.compile(
+    r"(?:\b(?P<code>40[134]) |(?P<kind>Unauthorized|Forbidden|NotFound)\(.)"
+    r"[A-Z]+ \S+/storage/v1/b/(?P<bucket>[\w.-]+)"
+)
+_CODES = {"Unauthorized": "401", "Forbidden": "403", "NotFound": "404"}
+_GCS_ADVICE = {
+    "401": "Cloud Storage found no valid credentials for {} (401). Run "
+    "`gcloud auth application-default login`, or attach a service account to this machine.",
+    "403": "This account may not use {} (403). It needs the role Storage Object Viewer on a "
+    "bucket with inputs, and Storage Object User on the bucket with `output`.",
+    "404": "Cloud Storage did not find {}, or a file in it (404). Check the names in the config.",
+}
 
 
 @contextmanager
@@ -28,30 +43,39 @@ def plain_errors() -> Iterator[None]:
 
 @contextmanager
 def storage_errors() -> Iterator[None]:
-    """Turns a full disk, or a path that cannot be used, into a `UserError`."""
+    """Turns a full disk, or a path or bucket that cannot be used, into a `UserError`."""
     try:
         yield
     except UserError:
         raise
     except Exception as error:
-        if _is_disk_full(error):
-            raise UserError(
-                "The disk is full. Free some space in the output folder's and the temporary "
-                "folder's file systems, and run the same command again. "
-                "Finished work is kept, and the version being served is unharmed."
-            ) from error
-        if isinstance(error, OSError) and error.errno in _BAD_PATH and error.filename:
-            raise UserError(
-                f"Cannot use {error.filename}: {error.strerror}. "
-                "Choose another path, or change its permissions."
-            ) from error
+        if plain := explained(error):
+            raise plain from error
         raise
 
 
-def _is_disk_full(error: BaseException | None) -> bool:
-    """By its text, as TensorFlow, Arrow and Beam each rewrap the error and drop its number."""
+def explained(error: BaseException) -> UserError | None:
+    """The error in the user's terms, or None where it is not one that a user can mend."""
+    # By text, as TensorFlow, Arrow and Beam each rewrap an error and drop its type and number.
+    text = "\n".join(f"{type(each).__name__}: {each}" for each in _chain(error))
+    if any(words in text for words in _FULL):
+        return UserError(
+            "The disk is full. Free some space in the output folder's and the temporary "
+            "folder's file systems, and run the same command again. "
+            "Finished work is kept, and the version being served is unharmed."
+        )
+    if isinstance(error, OSError) and error.errno in _BAD_PATH and error.filename:
+        return UserError(
+            f"Cannot use {error.filename}: {error.strerror}. "
+            "Choose another path, or change its permissions."
+        )
+    if found := _FROM_GCS.search(text):
+        bucket = f"gs://{found['bucket']}"
+        return UserError(_GCS_ADVICE[found["code"] or _CODES[found["kind"]]].format(bucket))
+    return None
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
     while error:
-        if any(text in str(error) for text in _FULL):
-            return True
+        yield error
         error = error.__cause__ or error.__context__
-    return False

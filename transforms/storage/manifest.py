@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from configs.section import fingerprint
 from configs.tables import Feature
 from transforms.storage import files
+from transforms.storage.decisions import Held, Withdrawal
 from transforms.storage.records import Record
 from transforms.storage.store import Stored
 
@@ -103,6 +104,7 @@ class StoredEntities:
     count: int
     inputs: str  # a fingerprint of the table's files and settings
     rejects: Rejects | None = None
+    learned: str = ""  # the digest of the columns that the model learns from
 
 
 class Manifest(Record):
@@ -114,6 +116,7 @@ class Manifest(Record):
     """Fingerprints of the config, one for each kind of work that a change would redo."""
     log_path: str = ""
     timed: bool = True
+    timezone: str = "UTC"
     history: int = 0
     event_types: list[str] = []
     """By index. New ones are appended."""
@@ -129,7 +132,19 @@ class Manifest(Record):
     """By reason."""
     validation_from: int = 0
     test_from: int = 0
+    expired_before: int = -(2**30)
+    """Retention has deleted the days before this one."""
+    held: list[Held] = []
+    accepted: list[str] = []
+    """The days that were let in against a check, and are not checked again."""
+    withdrawals: list[Withdrawal] = []
+    taken_out: dict[str, tuple[int, int]] = {}
+    """By day: the stored rows that are superseded, and those that are withdrawn or held."""
     days_built: int = 0
+    added: int = 0
+    """The events that this run stored and their file had not held before."""
+    superseded: int = 0
+    """The events that this run found corrected."""
     notes: list[str] = []
     """What this run called out."""
 
@@ -144,6 +159,21 @@ class Manifest(Record):
     @property
     def rows_used(self) -> int:
         return sum(day.examples for day in self.days)
+
+    @property
+    def newly_held(self) -> list[Held]:
+        """What this run's checks began to hold."""
+        return [each for each in self.held if each.run == self.run]
+
+    @property
+    def withdrawn(self) -> list[str]:
+        """Each withdrawal, in words."""
+        return list(map(str, self.withdrawals))
+
+    @property
+    def catalogue_fingerprint(self) -> str:
+        """Follows every column of the catalogue. `fingerprint` follows those that are learned."""
+        return self.entities["items"].digest
 
     @property
     def oov_rates(self) -> dict[str, float]:
@@ -164,7 +194,7 @@ class Manifest(Record):
             self.lineage,
             self.settings["examples"],
             [(day.number, day.examples_hash) for day in self.days],
-            sorted(table.digest for table in self.entities.values()),
+            sorted(table.learned or table.digest for table in self.entities.values()),
             sorted(fitted.size for fitted in self.features.values()),
         )
 

@@ -17,26 +17,40 @@ class Stored:
     size: int
 
 
-def write_table(path: str, table: pa.Table) -> pa.Buffer:
-    """Writes Parquet with checksums, and returns its bytes."""
+def _parquet(table: pa.Table) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     pq.write_table(
         table, sink, use_dictionary=False, write_statistics=False, write_page_checksum=True
     )
-    content = sink.getvalue()
+    return sink.getvalue()
+
+
+def _digest(content: pa.Buffer) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def digest(table: pa.Table) -> str:
+    """Equal for tables of equal content."""
+    return _digest(_parquet(table.combine_chunks()))
+
+
+def write_table(path: str, table: pa.Table) -> pa.Buffer:
+    """Writes Parquet with checksums, and returns its bytes."""
+    content = _parquet(table)
     files.write(path, content)
     return content
 
 
 def read_table(path: str, columns: Sequence[str] | None = None) -> pa.Table:
+    """Reads the bytes of these columns only."""
     if not files.exists(path):
         raise damaged(path)
-    content = pa.BufferReader(files.read(path))
-    try:
-        file = pq.ParquetFile(content, page_checksum_verification=True)
-        return file.read(columns, use_threads=False)
-    except (pa.ArrowInvalid, OSError) as error:
-        raise damaged(path) from error
+    with files.reading(path) as stream:
+        try:
+            file = pq.ParquetFile(stream, page_checksum_verification=True, pre_buffer=False)
+            return file.read(columns, use_threads=False)
+        except (pa.ArrowInvalid, OSError) as error:
+            raise damaged(path) from error
 
 
 def damaged(path: str) -> UserError:
@@ -63,4 +77,4 @@ class Store:
 
     def write_with_digest(self, name: str, table: pa.Table) -> tuple[Stored, str]:
         content = write_table(self.path(name), table.combine_chunks())
-        return Stored(name, content.size), hashlib.sha256(content).hexdigest()[:16]
+        return Stored(name, content.size), _digest(content)

@@ -15,7 +15,7 @@ from transforms.storage import files
 
 
 @dataclass(frozen=True, order=True)
-class Parcel:
+class Chunk:
     path: str
     start: int
     size: int
@@ -27,11 +27,11 @@ class Parcel:
 
 
 @contextmanager
-def packing(work: Work, *identity: object) -> Iterator[Callable[[pa.Table], Parcel]]:
+def spilling(work: Work, *identity: object) -> Iterator[Callable[[pa.Table], Chunk]]:
     """One worker's parcels share a file, which can be read once the block is left."""
     path, written = work.store.path(work.name("index/scratch", *identity, ending=".arrow")), 0
 
-    def pack(table: pa.Table) -> Parcel:
+    def pack(table: pa.Table) -> Chunk:
         nonlocal written
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as stream:
@@ -39,7 +39,7 @@ def packing(work: Work, *identity: object) -> Iterator[Callable[[pa.Table], Parc
         content = sink.getvalue()
         file.write(content)
         written += content.size
-        return Parcel(path, written - content.size, content.size)
+        return Chunk(path, written - content.size, content.size)
 
     with files.writing(path) as file:
         yield pack
