@@ -25,6 +25,7 @@ class Grown:
     fitted: FittedFeatures | None
     building: np.ndarray  # bool by identity: named in the days being built
     notes: list[str]
+    held: str | None  # why the table that was read just now is not used
 
 
 def distinct(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Array:
@@ -79,24 +80,34 @@ def grow(
     """
     table = entity_tables(work.config)[name]
     old = migrated(work.store.read(before.file), None) if before else BLANK[:0]
+    fresh = pa.concat_tables(chunk.open() for chunk in listed) if listed else BLANK[:0]
+    known, held = whole(old["id"]), None
+    if name == "items" and listed and keeps_details:
+        held = kept.catalogue_fault(known.filter(whole(old["active"])), whole(fresh["id"]))
+        listed, fresh = ([], BLANK[:0]) if held else (listed, fresh)
     if listed or not keeps_details:
         old = old.select(BLANK.column_names)  # Only items that are listed now have attributes.
-    fresh = pa.concat_tables(chunk.open() for chunk in listed) if listed else BLANK[:0]
+    expires = name == "users" and work.config.data.retention_days
+    if expires:  # Under retention, a user is known only while they have an event.
+        fresh = fresh.filter(
+            positions_in(fresh["id"], distinct([named, known.take(kept.users)])) >= 0
+        )
     met = distinct([named, fresh["id"]])
-    known = whole(old["id"])
     ids = pa.concat_arrays([known, met.filter(positions_in(met, known) < 0).sort()])
 
     origin = np.zeros(len(ids), np.int64)  # of each identity's row: blank, old or fresh
     origin[: len(old) * keeps_details] = 1 + np.arange(len(old) * keeps_details)
     origin[positions_in(fresh["id"], ids)] = 1 + len(old) + np.arange(len(fresh))
+    building = np.zeros(len(ids), bool)
+    building[positions_in(named, ids)] = True
     if name == "users":
         erased = work.blocklist.holds(ids)
+        if expires:
+            erased |= ~building & ~np.isin(np.arange(len(ids)), kept.users)
         ids, origin[erased] = pc.if_else(erased, "", ids), 0
     rows = pa.concat_tables([BLANK, old, fresh], promote_options="default")
     rows = rows.take(origin).set_column(0, "id", ids)
 
-    building = np.zeros(len(ids), bool)
-    building[positions_in(named, ids)] = True
     notes = []
     if name == "items":
         in_log = building.copy()
@@ -104,11 +115,11 @@ def grow(
         active = origin > len(old) if listed else rows["active"].to_numpy() if table else in_log
         rows = rows.drop_columns("active").append_column("active", [active])
         notes = _compare_with_log(ids, active, in_log, table.path) if table else []
-    file, digest = work.store.write_with_digest(work.name(f"index/{name}"), rows)
-    if before and _learns_the_same(old, rows):  # A change of stock or title needs no training.
-        digest = before.digest
-    stored = StoredEntities(file, digest, len(ids), inputs, next(iter(rejects), None))
-    return Grown(stored, fitted, building, notes)
+    file, content = work.store.write_with_digest(work.name(f"index/{name}"), rows)
+    # A change of stock or title needs no training.
+    digest = before.digest if before and _learns_the_same(old, rows) else content
+    stored = StoredEntities(file, digest, len(ids), inputs, next(iter(rejects), None), content)
+    return Grown(stored, fitted, building, notes, held)
 
 
 def _learns_the_same(old: pa.Table, new: pa.Table) -> bool:

@@ -28,6 +28,8 @@ def GrowTable(
     same_indices = work.settings.get(key) == base.settings.get(key) and has_features == bool(fitted)
     keeps_details = bool(table) and same_indices
     inputs = fingerprint(work.settings.get(name), work.settings["erased"], _FORMAT)
+    if name == "users" and work.config.data.retention_days:
+        inputs = work.run  # Who has events changes with each run, and only their rows are kept.
     listed, rejects = [], [before.rejects] if table and before and before.rejects else []
     if table and not (before and before.inputs == inputs and keeps_details):
         read = ids.pipeline | beam.Create([table]) | "Read" >> beam.Map(_read, work, name)

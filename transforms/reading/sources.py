@@ -11,6 +11,8 @@ from apache_beam.io.filesystems import FileSystems
 
 from configs.errors import UserError
 from configs.tables import Table
+from transforms.runtime.exits import explained
+from transforms.storage import files
 
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".parq": "parquet"}
@@ -38,15 +40,15 @@ def list_files(table: Table) -> list[SourceFile]:
     """The table's files in order of name, without markers such as _SUCCESS and empty files."""
     try:
         found = _match(table.path)
+        sources = {
+            file.path: SourceFile(file.path, file.size_in_bytes, files.stamp(file))
+            for file in found
+            if file.size_in_bytes
+        }
     except (BeamIOError, ValueError) as error:
-        raise UserError(f"Cannot list {table.path}: {error}") from error
+        raise explained(error) or UserError(f"Cannot list {table.path}: {error}") from error
     if not found:
         raise NoFiles(f"There is no data file at {table.path}. Check the path.")
-    sources = {
-        file.path: SourceFile(file.path, file.size_in_bytes, file.last_updated_in_seconds)
-        for file in found
-        if file.size_in_bytes
-    }
     if not sources:
         raise NoFiles(f"{table.path} is empty. Export it again, or check the path.")
     return [sources[path] for path in sorted(sources)]
@@ -54,14 +56,15 @@ def list_files(table: Table) -> list[SourceFile]:
 
 def _match(path: str) -> list[FileMetadata]:
     path = path.rstrip("/")
-    if FileSystems.exists(path):
+    if files.is_bucket(path) or files.exists(path):
         pattern, root = glob.escape(path), path
     else:
         pattern, root = path, re.split(r"[*?\[]", path)[0].rpartition("/")[0]
-    named, inside = FileSystems.match([pattern, f"{pattern}/**"])
+    patterns = [f"{pattern}/**"] if files.is_bucket(path) else [pattern, f"{pattern}/**"]
     return [
         file
-        for file in named.metadata_list + inside.metadata_list
+        for matched in FileSystems.match(patterns)
+        for file in matched.metadata_list
         if not os.path.isdir(file.path) and not _NOT_DATA.search(file.path.removeprefix(root))
     ]
 

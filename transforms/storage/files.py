@@ -25,7 +25,7 @@ if FileSystems._pipeline_options is None:
 
 def is_bucket(path: str) -> bool:
     """Whether this is a bucket's root, which Beam takes for a malformed file name."""
-    return bool(re.fullmatch(r"\w+://[^/]+/?", path))
+    return bool(re.fullmatch(r"\w+://[\w.-]+/?", path))
 
 
 def exists(path: str) -> bool:

@@ -104,7 +104,7 @@ class StoredEntities:
     count: int
     inputs: str  # a fingerprint of the table's files and settings
     rejects: Rejects | None = None
-    learned: str = ""  # the digest of the columns that the model learns from
+    content: str = ""  # like `digest`, but it also follows the columns that are not learned
 
 
 class Manifest(Record):
@@ -173,7 +173,7 @@ class Manifest(Record):
     @property
     def catalogue_fingerprint(self) -> str:
         """Follows every column of the catalogue. `fingerprint` follows those that are learned."""
-        return self.entities["items"].digest
+        return self.entities["items"].content or self.entities["items"].digest
 
     @property
     def oov_rates(self) -> dict[str, float]:
@@ -194,7 +194,7 @@ class Manifest(Record):
             self.lineage,
             self.settings["examples"],
             [(day.number, day.examples_hash) for day in self.days],
-            sorted(table.learned or table.digest for table in self.entities.values()),
+            sorted(table.digest for table in self.entities.values()),
             sorted(fitted.size for fitted in self.features.values()),
         )
 

@@ -17,26 +17,13 @@ class Stored:
     size: int
 
 
-def _parquet(table: pa.Table) -> pa.Buffer:
+def write_table(path: str, table: pa.Table) -> pa.Buffer:
+    """Writes Parquet with checksums, and returns its bytes."""
     sink = pa.BufferOutputStream()
     pq.write_table(
         table, sink, use_dictionary=False, write_statistics=False, write_page_checksum=True
     )
-    return sink.getvalue()
-
-
-def _digest(content: pa.Buffer) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
-def digest(table: pa.Table) -> str:
-    """Equal for tables of equal content."""
-    return _digest(_parquet(table.combine_chunks()))
-
-
-def write_table(path: str, table: pa.Table) -> pa.Buffer:
-    """Writes Parquet with checksums, and returns its bytes."""
-    content = _parquet(table)
+    content = sink.getvalue()
     files.write(path, content)
     return content
 
@@ -77,4 +64,4 @@ class Store:
 
     def write_with_digest(self, name: str, table: pa.Table) -> tuple[Stored, str]:
         content = write_table(self.path(name), table.combine_chunks())
-        return Stored(name, content.size), _digest(content)
+        return Stored(name, content.size), hashlib.sha256(content).hexdigest()[:16]
