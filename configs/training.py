@@ -1,23 +1,54 @@
 """The model and how it is trained. A key left out is chosen from the log's size and shape."""
 
+import re
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from configs.section import Section
+
+
+def _is_unset(value: object) -> bool:
+    """Such a key is left out of the fingerprint, which stored checkpoints are matched by."""
+    return value is None
 
 
 class Model(Section):
     preset: Literal["default", "paper"] = "default"
     """`paper` is the model of Yi et al.: mean history, no dropout, no trend, days in order."""
     dimensions: int | None = Field(None, ge=2, le=1024)
-    """The width of the towers' outputs: 128, or 64 for `paper` and above 200,000 items."""
+    """The width of the towers' outputs: 64."""
     temperature: float | None = Field(None, ge=0.005, le=100)
     """Divides the towers' cosine in the loss: 0.14, or 0.07 for `paper`."""
     min_count: int = Field(2, ge=1)
     """How many training examples earn an id its own embedding row. Rarer ids share hashed rows."""
     hash_buckets: int = Field(1024, ge=1, le=1 << 24)
     """How many hashed rows the rare and unseen ids of a table share."""
+    rescore: bool | None = Field(None, exclude_if=_is_unset)
+    """Whether a second stage reorders the towers' candidates: true, or false for `paper`."""
+    encoder: str | None = Field(None, exclude_if=_is_unset)
+    """Your own history encoder, a Keras layer: `file.py:Class` or `package.module:Class`."""
+    query_tower: str | None = Field(None, exclude_if=_is_unset)
+    """Your own query tower, named in the same way."""
+    item_tower: str | None = Field(None, exclude_if=_is_unset)
+    """Your own item tower, named in the same way."""
+
+    @property
+    def rescores(self) -> bool:
+        return self.preset == "default" if self.rescore is None else self.rescore
+
+    @field_validator("encoder", "query_tower", "item_tower", mode="before")
+    @classmethod
+    def _named(cls, layer: object) -> object:
+        """From Python, the class itself will do."""
+        if isinstance(layer, type):
+            layer = f"{layer.__module__}:{layer.__qualname__}"
+        if isinstance(layer, str) and not re.fullmatch(r".+:[\w.]+", layer):
+            raise ValueError(
+                "name a class at the top level of a file, as `file.py:Class` or "
+                "`package.module:Class`"
+            )
+        return layer
 
 
 class Sampling(Section):

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from trainer.model.variables import given
+from trainer.model.variables import untrained
 
 
 class StreamingFrequency(tf.keras.layers.Layer):
@@ -32,10 +32,10 @@ class StreamingFrequency(tf.keras.layers.Layer):
         super().__init__()
         self.buckets, self.hashes, self.alpha = buckets, hashes, alpha
         size = [hashes * buckets]
-        self.step = given("frequency/step", tf.zeros([], tf.int64))
-        self.last = given("frequency/last", tf.zeros(size, tf.int64))
-        self.gap = given("frequency/gap", tf.fill(size, float(initial_gap or 0)))
-        self.hits = given("frequency/hits", tf.fill(size, 1 / alpha if initial_gap else 0.0))
+        self.step = untrained(tf.zeros([], tf.int64))
+        self.last = untrained(tf.zeros(size, tf.int64))
+        self.gap = untrained(tf.fill(size, float(initial_gap or 0)))
+        self.hits = untrained(tf.fill(size, 1 / alpha if initial_gap else 0.0))
 
     def update(self, ids: tf.Tensor) -> None:
         """Counts one batch. An id counts once however often it occurs: this estimates inclusion."""

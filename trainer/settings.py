@@ -1,15 +1,18 @@
-"""Every choice of a training run, from the config and the size of the log."""
+"""Every choice of a training run, from the config, its preset and the size of the log."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
+from trainer.model.parts import source_digests
+from trainer.presets import PRESETS
 from transforms.dataset import Dataset
 
-EXAMPLE_BUDGET = 6_000_000  # Epochs stop here, so that the time of a run grows slowly at first.
+EXAMPLE_BUDGET = 1_000_000  # Epochs stop here, so that the time of a run grows slowly at first.
+MOST_EPOCHS = 6
 
 Negatives = Literal["in-batch", "balanced", "uniform", "skipped", "skipped+uniform"]
 
@@ -19,9 +22,19 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    paper: bool = False
-    dimensions: int = 128
-    temperature: float = 0.14
+    encoder: str
+    query_tower: str
+    item_tower: str
+    temperature: float
+    dropout: bool  # on events, inputs and ids
+    half_trust: int  # An id with this many examples counts half, and features make up the rest.
+    trend: bool  # Whether the loss is given each period's popularity.
+    masks_seen: bool  # Whether, with `exclude_seen`, a user's own items are no negatives.
+    warm_frequencies: bool  # Whether the streaming estimate starts from counts.
+    shuffled: bool
+    rescore: bool
+
+    dimensions: int = 64
     min_count: int = 2
     hash_buckets: int = 1024
     history: int = 32
@@ -31,11 +44,23 @@ class Settings(BaseModel):
     uniform_negatives: int = 256
     alpha: float = 0.01
     hashes: int = 3
-    shuffled: bool = True
     epochs: int = 1
     batch_size: int = 512
     learning_rate: float = 0.05
     seed: int = 0
+
+    @classmethod
+    def of(cls, preset: str = "default", **changes: Any) -> Self:
+        """A preset's settings, with the changes that are not None."""
+        return cls(**PRESETS[preset] | {key: v for key, v in changes.items() if v is not None})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """It named the preset by one flag."""
+        if isinstance(stored, dict) and "paper" in stored:
+            return PRESETS["paper" if stored["paper"] else "default"] | stored
+        return stored
 
     @property
     def pointwise(self) -> bool:
@@ -44,20 +69,25 @@ class Settings(BaseModel):
     @property
     def adds_trend(self) -> bool:
         """Whether the loss leaves popularity out of the towers, so that serving must add it."""
-        return self.negatives == "balanced" or not (self.paper or self.pointwise)
+        return self.negatives == "balanced" or (self.trend and not self.pointwise)
 
 
 def choose(config: Config, dataset: Dataset) -> Settings:
-    events, items = sum(day.examples for day in dataset.days), len(dataset.catalogue().ids)
+    events = sum(day.examples for day in dataset.days)
     model, sampling, train = config.model, config.sampling, config.train
-    paper = model.preset == "paper"
-    shuffled = train.order == "shuffled" or (train.order == "auto" and not paper)
+    preset = PRESETS[model.preset]
+    shuffled = preset["shuffled"] if train.order == "auto" else train.order == "shuffled"
+    epochs = min(max(EXAMPLE_BUDGET // events, 1), MOST_EPOCHS) if shuffled else 1
     batch_size = train.batch_size or _batch_size(events)
     uniform = sampling.uniform_negatives
-    return Settings(
-        paper=paper,
-        dimensions=model.dimensions or (64 if paper or items > 200_000 else 128),
-        temperature=model.temperature or (0.07 if paper else 0.14),
+    return Settings.of(
+        model.preset,
+        encoder=model.encoder,
+        query_tower=model.query_tower,
+        item_tower=model.item_tower,
+        rescore=model.rescores,
+        dimensions=model.dimensions,
+        temperature=model.temperature,
         min_count=model.min_count,
         hash_buckets=model.hash_buckets,
         history=dataset.history,
@@ -68,7 +98,7 @@ def choose(config: Config, dataset: Dataset) -> Settings:
         alpha=sampling.alpha,
         hashes=sampling.hashes,
         shuffled=shuffled,
-        epochs=train.epochs or (min(max(EXAMPLE_BUDGET // events, 1), 20) if shuffled else 1),
+        epochs=train.epochs or epochs,
         batch_size=batch_size,
         learning_rate=train.learning_rate,
         seed=config.seed,
@@ -76,11 +106,13 @@ def choose(config: Config, dataset: Dataset) -> Settings:
 
 
 def config_fingerprint(config: Config) -> str:
-    """Changes with any key that shapes the model or its training."""
-    sections = (config.model, config.sampling, config.train)
+    """Changes with any key that shapes the model or its training, and with a user's own layers."""
+    model = config.model
+    sections = (model, config.sampling, config.train)
     tables = (config.items, config.users)
     inputs = (config.log.seed_item, config.log.context, *(t and t.features for t in tables))
-    return fingerprint(*sections, inputs, config.exclude_seen, config.seed)
+    own_code = source_digests(model.encoder, model.query_tower, model.item_tower)
+    return fingerprint(*sections, inputs, config.exclude_seen, config.seed, *own_code)
 
 
 def _batch_size(events: int) -> int:

@@ -17,10 +17,13 @@ from trainer.evaluation.queries import held_out
 from trainer.evaluation.ranking import ranks, recall
 from trainer.inputs import shards
 from trainer.inputs.batching import batches
+from trainer.inputs.pasts import Pasts
 from trainer.training.distribution import cluster
 from trainer.training.epochs import TrainingDays
 from trainer.training.learner import Learner
 from trainer.training.monitor import Monitor
+from trainer.training.ranker import Ranker
+from transforms.arrays import windows
 from transforms.dataset import Dataset
 
 STOCK_BATCH, STOCK_UNIFORM, STOCK_EPOCHS = 1024, 256, 12
@@ -38,17 +41,17 @@ def feeding(config: Config) -> dict[str, object]:
     (buffer,) = learner.read(0, learner.dataset.validation_from)
     rng = learner.rng(0)
     order = rng.permutation(len(buffer))
-    ready = list(batches(buffer, order, learner.settings, learner.popularity, learner.pasts, rng))
-    learner.optimiser.learn(ready[:20])
+    ready = list(batches(buffer, order, learner.settings, learner.counts, learner.pasts, rng))
+    learner.optimiser.train(ready[:20])
     whole, streamed = TrainingDays(learner), TrainingDays(learner)
 
     def epoch(days: TrainingDays, buffer_bytes: int) -> None:
         with patch.object(shards, "BUFFER_BYTES", buffer_bytes):
             for each in days.buffers():
-                learner.learn(each, "train")
+                learner.train(each, "train")
 
     ways = (
-        partial(learner.optimiser.learn, ready),
+        partial(learner.optimiser.train, ready),
         partial(epoch, whole, shards.BUFFER_BYTES),
         partial(epoch, streamed, buffer.nbytes // 8),
     )
@@ -78,8 +81,8 @@ def race(config: Config) -> dict[str, object]:
 def _learner(config: Config) -> Learner:
     dataset = Dataset.open(config.output)
     learner = Learner(dataset, settings.choose(config, dataset), False, cluster(), Monitor(None))
-    learner.survey(dataset.validation_from)
-    learner.expect(learner.inclusion())
+    learner.count_until(dataset.validation_from)
+    learner.set_inclusion(learner.inclusion())
     return learner
 
 
@@ -101,8 +104,8 @@ def _our_curve(config: Config) -> Curve:
     seconds = time.perf_counter() - start
     queries = learner.queries(dataset.validation_from, dataset.test_from, 8000)
     for epochs, rows in _stretches(len(buffer), learner.settings.epochs):
-        seconds += median_seconds(lambda rows=rows: learner.learn(buffer.take(rows), "train"), 1)
-        yield epochs, seconds, recall(learner.ranks(queries, learner.vectors(queries)), 100)
+        seconds += median_seconds(lambda rows=rows: learner.train(buffer.take(rows), "train"), 1)
+        yield epochs, seconds, recall(Ranker(learner).ranks(queries), 100)
 
 
 def _stock_curve(config: Config) -> Curve:
@@ -110,13 +113,13 @@ def _stock_curve(config: Config) -> Curve:
     dataset, start = Dataset.open(config.output), time.perf_counter()
     catalogue, users = dataset.catalogue(), len(dataset.ids("users"))
     (buffer,) = shards.read(dataset, settings.choose(config, dataset), 0, dataset.validation_from)
-    history, bags = buffer["history"], catalogue.features
+    bags, pasts = catalogue.features, Pasts(dataset)
+    starts, stops = pasts.before(buffer["user"].to_numpy(), buffer["time"].to_numpy())
+    splits, at = windows(np.maximum(starts, stops - dataset.history), stops)
     columns = {
         "user": tf.constant(buffer["user"].to_numpy()),
         "item": tf.constant(buffer["item"].to_numpy()),
-        "history": tf.RaggedTensor.from_row_splits(
-            history.values.to_numpy(), history.offsets.to_numpy()
-        ),
+        "history": tf.RaggedTensor.from_row_splits(pasts.items[at], splits),
     }
     counts = np.bincount(buffer["item"], minlength=len(catalogue.ids))
     chance = tf.constant(1 - (1 - counts / counts.sum()) ** STOCK_BATCH, tf.float32)

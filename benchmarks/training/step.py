@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from benchmarks.timing import median_seconds
 from benchmarks.training.stock import TEMPERATURE, WIDTH, StockModel
-from trainer.inputs.batch import Asked, Batch, Lists
+from trainer.inputs.batch import Batch, QueryInputs
+from trainer.inputs.history import Events
 from trainer.model.two_tower import TwoTower
 from trainer.settings import Settings
 from trainer.training.distribution import cluster
@@ -28,31 +29,33 @@ def compare(items: int, skew: float, history: int) -> dict[str, object]:
     share = rng.permutation(np.arange(1, items + 1) ** -skew)
     share /= share.sum()
     drawn = rng.choice(items, (STEPS, SIZE, history + 1), p=share).astype(np.int32)
-    batches = [_batch(rng.integers(USERS, size=SIZE, dtype=np.int32), rows) for rows in drawn]
-
-    settings = Settings(
-        paper=True,
+    users = rng.integers(USERS, size=(STEPS, SIZE), dtype=np.int32)
+    ends = np.arange(1, STEPS * SIZE + 1, dtype=np.int32).reshape(STEPS, SIZE) * history
+    batches = list(map(_batch, users, ends - history, ends, drawn[:, :, -1].copy()))
+    events = Events.of(np.repeat(ends, history), drawn[:, :, :-1].ravel())
+    settings = Settings.of(
+        "paper",
         dimensions=WIDTH,
         temperature=TEMPERATURE,
         uniform_negatives=UNIFORM,
         history=history,
     )
-    model = TwoTower(settings, _entities(items), _entities(USERS))
+    model = TwoTower.of(settings, _entities(items), _entities(USERS))
     for table in (model.items, model.users):
-        table.admit(np.full(table.size, settings.min_count), inherit=False)
-    ours = Optimiser(model, cluster())
+        table.assign_rows(np.full(table.size, settings.min_count), inherit=False)
+    ours = Optimiser(model, events, cluster())
 
     stock = StockModel(USERS, tf.constant(1 - (1 - share) ** SIZE, tf.float32), UNIFORM)
     step = tf.function(stock.train_step)
     inputs = [
         {
-            "user": tf.constant(b.asked.user),
-            "item": tf.constant(b.item),
-            "history": b.asked.history.ragged(),
+            "user": tf.constant(user),
+            "item": tf.constant(rows[:, -1]),
+            "history": tf.RaggedTensor.from_row_lengths(rows[:, :-1].ravel(), [history] * SIZE),
         }
-        for b in batches
+        for user, rows in zip(users, drawn, strict=True)
     ]
-    ways = (lambda: ours.learn(batches), lambda: [step(each) for each in inputs])
+    ways = (lambda: ours.train(batches), lambda: [step(each) for each in inputs])
     turns = [[median_seconds(way, 1) for way in ways] for _ in range(1 + TURNS)]
     ours_ms, stock_ms = 1000 * np.median(turns[1:], 0) / STEPS
     return {"TFRS ms": stock_ms, "towerline ms": ours_ms, "Ratio": stock_ms / ours_ms}
@@ -64,9 +67,7 @@ def _entities(count: int) -> Entities:
     return Entities(ids, Bags(np.zeros(count + 1, np.int64), none, np.float32(none), 0))
 
 
-def _batch(user: np.ndarray, rows: np.ndarray) -> Batch:
-    """The last column of `rows` is the target, and the rest the history."""
-    history = Lists(np.arange(SIZE + 1, dtype=np.int32) * (rows.shape[1] - 1), rows[:, :-1].ravel())
-    nobody, ones, none = np.full(SIZE, -1, np.int32), np.ones(SIZE, np.float32), Lists.empty(SIZE)
-    asked = Asked(user, nobody, history, none, none, Lists.empty(SIZE, np.float32))
-    return Batch(asked, rows[:, -1].copy(), ones, ones > 0, nobody + 1, nobody)
+def _batch(user: np.ndarray, start: np.ndarray, stop: np.ndarray, item: np.ndarray) -> Batch:
+    strangers, ones = QueryInputs.of_strangers(SIZE), np.ones(SIZE, np.float32)
+    query = strangers._replace(user=user, start=start, stop=stop)
+    return Batch(query, item, ones, ones > 0, strangers.start, strangers.user)

@@ -4,13 +4,14 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from trainer.inputs.batch import Asked, Batch, Lists
+from trainer.inputs.batch import Batch, QueryInputs, Ragged
+from trainer.inputs.history import Events
 from transforms.columns import Bags, Entities
 
 
 def lists(rows, kind=np.int32):
     splits = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-    return Lists(splits, np.array([value for row in rows for value in row], kind))
+    return Ragged(splits, np.array([value for row in rows for value in row], kind))
 
 
 def entities(prefix, count, features=None):
@@ -23,14 +24,16 @@ def entities(prefix, count, features=None):
 
 
 def batch(histories, items=None, users=None):
-    size = len(histories)
-    nobody, nothing = np.full(size, -1, np.int32), [[]] * size
-    users = nobody if users is None else np.int32(users)
-    past = lists([sorted(set(history)) for history in histories])
-    asked = Asked(users, nobody, lists(histories), past, lists(nothing), lists(nothing, np.float32))
-    items = np.int32(items or [0] * size)
-    ones = np.ones(size, np.float32)
-    return Batch(asked, items, ones, ones > 0, np.zeros(size, np.int32), nobody)
+    """A batch, and the events that it points to."""
+    size, flat = len(histories), lists(histories)
+    query = QueryInputs.of_strangers(size)._replace(start=flat.splits[:-1], stop=flat.splits[1:])
+    nobody = query.user
+    query = query._replace(user=nobody if users is None else np.int32(users))
+    events = Events.of(
+        np.repeat(np.arange(size, dtype=np.int32), np.diff(flat.splits)), flat.values
+    )
+    items, ones = np.int32(items or [0] * size), np.ones(size, np.float32)
+    return Batch(query, items, ones, ones > 0, np.zeros(size, np.int32), nobody), events
 
 
 @pytest.fixture(scope="session")

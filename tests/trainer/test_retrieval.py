@@ -92,7 +92,7 @@ def test_a_huge_catalogues_tail_is_not_flattened():
 
 def test_extra_candidates_need_the_catalogues_size():
     with pytest.raises(tf.errors.InvalidArgumentError, match="catalogue_size"):
-        Retrieval()(tf.ones([2, 2]), tf.ones([3, 2]), tf.range(3))
+        Retrieval(frequency=StreamingFrequency(64))(tf.ones([2, 2]), tf.ones([3, 2]), tf.range(3))
 
 
 class OwnModel(tfrs.Model):

@@ -7,8 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from trainer.inputs.pasts import Pasts
+from trainer.inputs.targets import is_target
 from transforms.arrays import groups, windows
-from transforms.columns import Bags, Interactions
+from transforms.columns import Bags
 from transforms.dataset import Dataset
 
 PER_QUERY = ("user", "item", "time", "seed_item", "past_starts", "past_ends")
@@ -37,6 +39,8 @@ class Queries:
     past_ends: np.ndarray
     past_items: np.ndarray
     context: Bags | None = None
+    past_types: np.ndarray | None = None  # beside `past_items`, where the log has event types
+    reward: np.ndarray | None = None  # It is not stored.
 
     def __len__(self) -> int:
         return len(self.item)
@@ -44,7 +48,8 @@ class Queries:
     def take(self, rows: np.ndarray) -> Self:
         context = None if self.context is None else _take_bags(self.context, rows)
         columns = {name: getattr(self, name)[rows] for name in PER_QUERY}
-        return replace(self, context=context, **columns)
+        reward = None if self.reward is None else self.reward[rows]
+        return replace(self, context=context, reward=reward, **columns)
 
     def histories(self, length: int) -> tuple[np.ndarray, np.ndarray]:
         """Each query's latest `length` events, oldest first, as row splits and items."""
@@ -67,6 +72,8 @@ class Queries:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         arrays = {name: getattr(self, name) for name in (*PER_QUERY, "past_items")}
+        if self.past_types is not None:
+            arrays["past_types"] = self.past_types
         if self.context is not None:
             arrays |= {f"context_{name}": np.asarray(a) for name, a in vars(self.context).items()}
         return arrays
@@ -79,7 +86,8 @@ class Queries:
                 arrays[f"context_{name}"] for name in ("splits", "values", "weights", "size")
             )
             context = Bags(splits, values, weights, int(size))
-        return cls(context=context, **{name: arrays[name] for name in (*PER_QUERY, "past_items")})
+        columns = {name: arrays[name] for name in (*PER_QUERY, "past_items")}
+        return cls(context=context, past_types=arrays.get("past_types"), **columns)
 
 
 def held_out(
@@ -89,42 +97,32 @@ def held_out(
     exclude_seen: bool,
     limit: int,
     seed: int,
+    pasts: Pasts | None = None,
 ) -> Queries:
-    """A seeded sample of the events in [since, until) that a recommendation could have hit."""
+    """A seeded sample of the events in [since, until) that the model is asked to predict.
+
+    Those are the positives with a reward, on items that may be recommended to their user.
+    A caller that holds the data set's `pasts` spares reading them again.
+    """
     events = dataset.interactions(since, until)
-    wanted = events.label & dataset.catalogue().active[events.item]
-    if exclude_seen:
-        wanted &= ~events.repeat
-    rows = np.flatnonzero(wanted)
+    wanted = is_target(events.label, events.reward, events.repeat, exclude_seen)
+    rows = np.flatnonzero(wanted & dataset.catalogue().active[events.item])
     if len(rows) > limit:
         rows = np.sort(np.random.default_rng(seed).choice(rows, limit, replace=False))
     context = _take_bags(dataset.contexts(since, until), rows) if dataset.context_size else None
     asked = (column[rows] for column in (events.user, events.item, events.time, events.seed_item))
     user, item, time, seed_item = asked
-    return Queries(user, item, time, seed_item, *_pasts(dataset, events, rows), context)
 
-
-def _pasts(
-    dataset: Dataset, events: Interactions, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Reads each user's past once, up to their last query, and cuts it back for earlier ones."""
-    starts, ends = np.zeros((2, len(rows)), np.int64)
-    known = np.flatnonzero(events.user[rows] >= 0)
-    if not len(known):
-        return starts, ends, np.zeros(0, np.int32)
-    rows = rows[known]
-    users, owner = np.unique(events.user[rows], return_inverse=True)
-    last = np.zeros(len(users), np.int64)
-    np.maximum.at(last, owner, rows)
-    splits, items = dataset.pasts(users, events.time[last])
-
-    # Among positives sorted by (user, moment), two keys lie as far apart as events between them.
-    moment = np.searchsorted(events.time, events.time)
-    keys = events.user.astype(np.int64) * len(moment) + moment
-    positives = np.sort(keys[events.label])
-    later = np.searchsorted(positives, keys[last])[owner] - np.searchsorted(positives, keys[rows])
-    starts[known], ends[known] = splits[owner], splits[owner + 1] - later
-    return starts, ends, items
+    # Each user's past is copied once, up to their last query.
+    pasts = pasts or Pasts(dataset, user[user >= 0])
+    starts, ends = pasts.before(user, time)
+    firsts, owner = np.unique(starts, return_inverse=True)
+    lasts = firsts.copy()
+    np.maximum.at(lasts, owner, ends)
+    splits, kept = windows(firsts, lasts)
+    past = splits[owner], splits[owner] + ends - starts, pasts.items[kept]
+    types = None if pasts.types is None else pasts.types[kept]
+    return Queries(user, item, time, seed_item, *past, context, types, events.reward[rows])
 
 
 def _take_bags(bags: Bags, rows: np.ndarray) -> Bags:

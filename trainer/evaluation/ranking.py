@@ -11,6 +11,7 @@ import numpy as np
 from trainer.evaluation.queries import Queries
 from trainer.ops.threads import blas_threads
 
+DEPTH = 100  # Ranks beyond it are all alike to training and to the gate.
 TILE_ITEMS = 240  # Below 256, so that a tile's counts fit in bytes.
 TILE_QUERIES = 512
 ROUND_ITEMS = 64 * TILE_ITEMS

@@ -7,10 +7,10 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from trainer.inputs.batch import Asked, Batch, Lists
+from trainer.inputs.batch import Batch, QueryInputs, Ragged
 from trainer.inputs.pasts import Pasts
-from trainer.model.trend import Popularity
 from trainer.settings import Settings
+from trainer.trend.counts import Counts
 from transforms.arrays import stable_order
 from transforms.negatives import balanced_negatives
 
@@ -23,8 +23,8 @@ def batches(
     buffer: pa.RecordBatch,
     order: np.ndarray,
     settings: Settings,
-    popularity: Popularity,
-    pasts: Pasts | None,
+    counts: Counts,
+    pasts: Pasts,
     rng: np.random.Generator,
 ) -> Iterator[Batch]:
     """The buffer's rows in `order`, in batches of nearly equal size."""
@@ -37,7 +37,7 @@ def batches(
     for first in range(0, steps, stride):
         cuts = edges[first : first + stride + 1]
         rows = order[cuts[0] : cuts[-1]]
-        several = _batch(buffer.take(rows), negative[rows], popularity, pasts)
+        several = _batch(buffer.take(rows), negative[rows], counts, pasts)
         for start, stop in zip(cuts[:-1] - cuts[0], cuts[1:] - cuts[0], strict=True):
             yield several.rows(start, stop)
 
@@ -51,24 +51,21 @@ def ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-def _batch(
-    rows: pa.RecordBatch, negative: np.ndarray, popularity: Popularity, pasts: Pasts | None
-) -> Batch:
+def _batch(rows: pa.RecordBatch, negative: np.ndarray, counts: Counts, pasts: Pasts) -> Batch:
     user, item, seed_item, time, reward, label = (
         rows[name].to_numpy(zero_copy_only=False)
         for name in ("user", "item", "seed_item", "time", "reward", "label")
     )
-    history, *context = (
-        Lists(rows[name].offsets.to_numpy(), rows[name].values.to_numpy())
-        for name in ("history", "context_values", "context_weights")
+    context = (
+        Ragged(rows[name].offsets.to_numpy(), rows[name].values.to_numpy())
+        for name in ("context_values", "context_weights")
     )
-    past = Lists.empty(len(rows)) if pasts is None else pasts.before(user, time)
     return Batch(
-        Asked(user, seed_item, history, past, *context),
+        QueryInputs(user, seed_item, *pasts.before(user, time), *context),
         item,
-        np.where(label, popularity.rewards.weights(reward), np.float32(1)),
+        np.where(label, counts.rewards.weights(reward), np.float32(1)),
         label,
-        popularity.period(time),
+        counts.period(time),
         negative,
     )
 

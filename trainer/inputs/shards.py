@@ -1,12 +1,13 @@
 """Reads shards into buffers of bounded size, so that memory does not grow with the log."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from trainer.model.trend import is_target
+from trainer.inputs.targets import is_target
 from trainer.settings import Settings
 from transforms import examples
 from transforms.dataset import Dataset
@@ -15,6 +16,11 @@ from transforms.storage.store import damaged
 BUFFER_BYTES = 1 << 28
 PARSE_ROWS = 1 << 14
 MIXED_FILES = 16
+# A query's history comes from `Pasts`, which reaches further back than a shard's.
+FIELDS = (
+    *("user", "item", "seed_item", "time", "label", "repeat", "reward"),
+    *("context_values", "context_weights"),
+)
 
 
 def read(
@@ -33,7 +39,7 @@ def read(
     size = 0
     for chunk in _chunks(paths, 1 if shuffle is None else MIXED_FILES):
         time, label, repeat = (_array(chunk, name) for name in ("time", "label", "repeat"))
-        wanted = is_target(label, repeat, settings.exclude_seen) & (_array(chunk, "reward") > 0)
+        wanted = is_target(label, _array(chunk, "reward"), repeat, settings.exclude_seen)
         if "skipped" in settings.negatives:
             wanted |= ~label
         wanted &= (time >= since) & (time < until)
@@ -55,7 +61,7 @@ def _chunks(paths: list[str], mixed: int) -> Iterator[pa.RecordBatch]:
     try:
         for start in range(0, len(paths), 4096):
             for parsed in _parsed(paths[start : start + 4096], mixed):
-                yield pa.record_batch({name: _column(name, parsed[name]) for name in examples.SPEC})
+                yield pa.record_batch({name: _column(name, parsed[name]) for name in FIELDS})
     except (tf.errors.DataLossError, tf.errors.NotFoundError) as error:
         raise damaged(next(path for path in paths if not _is_whole(path))) from error
 
@@ -67,7 +73,7 @@ def _parsed(paths: list[str], mixed: int) -> tf.data.Dataset:
     return (
         tf.data.Dataset.from_tensor_slices(lanes)
         .interleave(lambda lane: tf.data.TFRecordDataset(lane).batch(PARSE_ROWS), mixed)
-        .map(examples.parse)
+        .map(partial(examples.parse, fields=FIELDS))
         .with_options(options)
     )
 

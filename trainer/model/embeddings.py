@@ -1,19 +1,20 @@
 """From identities and features to input vectors."""
 
+import zlib
+
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from trainer.inputs.batch import row_ids
 from trainer.model.noise import Noise
-from trainer.model.variables import given, learned
+from trainer.model.variables import Derived, untrained
+from trainer.ops.ranges import pairs, ranges, row_ids, unpaired
 from trainer.ops.sums import row_sums
 from trainer.settings import Settings
 from transforms.columns import Bags, Entities
 
 START_SCALE = 0.05
 FEATURE_GAIN = 1.3  # Features are shared by many ids, so they can be trusted to move faster.
-HALF_TRUST = 8  # An id with this many examples counts half; features make up the rest.
 
 
 def id_hashes(ids: tf.Tensor | pa.Array) -> tf.Tensor:
@@ -22,96 +23,108 @@ def id_hashes(ids: tf.Tensor | pa.Array) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(tf.convert_to_tensor(strings, tf.string), (1 << 63) - 1)
 
 
-class BagEmbedding(tf.Module):
+class Table(tf.keras.layers.Layer):
+    """A layer around an embedding table, of which a training step updates only the rows it read.
+
+    A row's random start depends on the seed, the name and its position alone, so that the table
+    can grow. `scale` is its standard deviation.
+    """
+
+    def __init__(self, name: str, rows: int, scale: float, settings: Settings) -> None:
+        super().__init__(name=name)
+        rng = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
+        start = rng.random((rows, settings.dimensions), np.float32)
+        start -= 0.5
+        start *= scale * 12**0.5
+        self.table = tf.Variable(start)
+
+
+class BagEmbedding(Table):
     """A weighted sum of embeddings: every kind of feature, from a category to a price, is one."""
 
     def __init__(self, name: str, size: int, settings: Settings) -> None:
-        self.table = learned(name, (size, settings.dimensions), START_SCALE / 2, settings.seed)
+        super().__init__(name, size, START_SCALE / 2, settings)
 
-    def __call__(self, values: tf.RaggedTensor, weights: tf.RaggedTensor) -> tf.Tensor:
-        """[n, ?] and [n, ?] → [n, d]."""
+    def call(self, splits: tf.Tensor, values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+        """[n, d], where row r has the tokens `values[splits[r]:splits[r + 1]]`."""
         # Weighting each distinct (value, weight) first leaves a plain segment sum, which is
         # several times faster than a sparse matmul.
-        halves = [tf.cast(values.values, tf.int32), tf.bitcast(weights.values, tf.int32)]
-        distinct, position = tf.unique(tf.bitcast(tf.stack(halves, 1), tf.int64))
-        value, weight = tf.unstack(tf.bitcast(distinct, tf.int32), axis=1)
+        keys = pairs(tf.cast(values, tf.int32), tf.bitcast(weights, tf.int32))
+        distinct, position = tf.unique(keys)
+        value, weight = unpaired(distinct)
         gain = FEATURE_GAIN * tf.bitcast(weight, tf.float32)
         terms = tf.gather(self.table, value) * gain[:, None]
-        return row_sums(terms, position, row_ids(values), values.nrows(tf.int32))
+        return row_sums(terms, position, row_ids(tf.cast(splits, tf.int32)), tf.size(splits) - 1)
 
 
-class StoredFeatures(tf.Module):
-    """The features of every identity, held once, and their embeddings."""
+class StoredFeatures(Derived):
+    """The feature tokens of every identity, held once."""
 
-    def __init__(self, name: str, bags: Bags, settings: Settings) -> None:
-        self.embedding = BagEmbedding(f"{name}/features", bags.size, settings)
-        self.splits = given(f"{name}/stored/splits", bags.splits.astype(np.int64))
-        self.values = given(f"{name}/stored/values", bags.values.astype(np.int64))
-        self.weights = given(f"{name}/stored/weights", bags.weights)
+    def __init__(self, bags: Bags) -> None:
+        self.splits = untrained(np.append(0, bags.splits).astype(np.int32))  # Nobody comes first.
+        self.values, self.weights = untrained(bags.values), untrained(bags.weights)
 
-    def __call__(self, identity: tf.Tensor) -> tf.Tensor:
-        spans = tf.ragged.range(
-            tf.gather(self.splits, identity), tf.gather(self.splits, identity + 1)
-        )
-        values, weights = (tf.gather(part, spans.values) for part in (self.values, self.weights))
-        return self.embedding(spans.with_values(values), spans.with_values(weights))
+    def __call__(self, identity: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The arguments of a `BagEmbedding`."""
+        splits, at = ranges(*(tf.gather(self.splits, identity + step) for step in (1, 2)))
+        return splits, tf.gather(self.values, at), tf.gather(self.weights, at)
 
 
-class EntityEmbedding(tf.Module):
+class EntityEmbedding(Table):
     """The input vector of a user or an item: its id's row plus its features.
 
     The table holds the hashed rows and then one row for each identity, so it grows at the end.
-    `row` says which of the two an identity uses.
+    `row` says which of the two an identity uses, and `trust` how much that row counts. Both start
+    with an entry for nobody, whose identity is -1.
     """
 
     def __init__(self, name: str, entities: Entities, settings: Settings, dropout: float) -> None:
+        super().__init__(name, settings.hash_buckets + len(entities.ids), START_SCALE, settings)
         self.size, self.buckets = len(entities.ids), settings.hash_buckets
-        self.min_count, self.dropout = settings.min_count, 0.0 if settings.paper else dropout
-        self.half_trust = 0 if settings.paper else HALF_TRUST
-        shape = (self.buckets + self.size, settings.dimensions)
-        self.table = learned(f"{name}/table", shape, START_SCALE, settings.seed)
-        # One spare entry at the end stands for nobody, with no trust.
-        hashed = np.append(id_hashes(entities.ids).numpy() % self.buckets, 0)
-        self.row = given(f"{name}/row", hashed)
-        self.trust = given(f"{name}/trust", np.zeros(self.size + 1, np.float32))
+        self.min_count, self.half_trust = settings.min_count, settings.half_trust
+        self.dropout = dropout if settings.dropout else 0.0
+        self.row = untrained(np.append(0, id_hashes(entities.ids).numpy() % self.buckets))
+        self.trust = untrained(np.zeros(self.size + 1, np.float32))
         bags = entities.features
-        padded = Bags(np.append(bags.splits, bags.splits[-1]), bags.values, bags.weights, bags.size)
-        self.features = StoredFeatures(name, padded, settings) if bags.size else None
+        self.features = BagEmbedding(f"{name}_features", bags.size, settings) if bags.size else None
+        self.stored = StoredFeatures(bags)
 
-    def __call__(self, identity: tf.Tensor, noise: Noise | None = None) -> tf.Tensor:
+    def call(self, identity: tf.Tensor, noise: Noise | None = None) -> tf.Tensor:
         """[n] → [n, d]; -1 gives zeros.
 
         Training drops ids at random, rare ones most, so that features learn to stand alone.
         """
-        identity %= self.size + 1
-        trust = tf.gather(self.trust, identity)
+        trust = tf.gather(self.trust, identity + 1)
         if noise is not None:
             trust = tf.cast(noise.uniform(tf.shape(trust)) < trust, tf.float32)
-        vectors = tf.gather(self.table, tf.gather(self.row, identity)) * trust[:, None]
-        return vectors if self.features is None else vectors + self.features(identity)
+        vectors = tf.gather(self.table, tf.gather(self.row, identity + 1)) * trust[:, None]
+        return vectors if self.features is None else vectors + self.features(*self.stored(identity))
 
     def unseen(self) -> tf.Tensor:
         """[buckets, d]: the input vectors of ids that the data set has never met."""
-        return tf.gather(self.table, tf.range(self.buckets)) * self._trust_after(0)
+        return tf.gather(self.table, tf.range(self.buckets)) * self._trust_after(np.zeros(1))
 
-    def admit(self, counts: np.ndarray, inherit: bool) -> None:
+    def assign_rows(self, counts: np.ndarray, inherit: bool) -> None:
         """Gives a row of its own to each id with enough examples, and sets how far it is trusted.
 
         With `inherit`, the new row starts from what the id had learned in its hashed row.
         """
         row = self.row.numpy()
-        promoted = np.flatnonzero((counts >= self.min_count) & (row[:-1] < self.buckets))
+        promoted = np.flatnonzero((counts >= self.min_count) & (row[1:] < self.buckets))
         own = self.buckets + promoted
         if inherit:
-            self.table.scatter_update(tf.IndexedSlices(tf.gather(self.table, row[promoted]), own))
-        row[promoted] = own
+            learned = tf.gather(self.table, row[promoted + 1])
+            self.table.scatter_update(tf.IndexedSlices(learned, own))
+        row[promoted + 1] = own
         self.row.assign(row)
-        self.trust.assign(np.append(self._trust_after(counts), 0).astype(np.float32))
+        self.trust.assign(np.append(np.float32(0), self._trust_after(counts)))
 
     def forget(self, identities: np.ndarray) -> None:
         """Wipes these identities' own rows."""
         blank = tf.zeros([len(identities), self.table.shape[1]])
         self.table.scatter_update(tf.IndexedSlices(blank, self.buckets + identities))
 
-    def _trust_after(self, counts: np.ndarray | int) -> np.ndarray | float:
-        return (1 - self.dropout) * (counts + 0.1) / (counts + 0.1 + self.half_trust)
+    def _trust_after(self, counts: np.ndarray) -> np.ndarray:
+        """An id without examples has none, so it scores as its features alone would."""
+        trust = counts / (counts + self.half_trust) if self.half_trust else np.ones(len(counts))
+        return ((1 - self.dropout) * trust).astype(np.float32)

@@ -1,156 +1,136 @@
 """The trained towers on raw ids, in few and standard ops, for the export to embed."""
 
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import tensorflow as tf
 
 from configs.config import Config
-from configs.errors import UserError
-from trainer.model.embeddings import EntityEmbedding, id_hashes
-from trainer.model.encoders import PAST_EVENTS, Histories
-from trainer.model.towers import query_vectors
-from trainer.model.two_tower import CHUNK, TwoTower
-from trainer.model.variables import take
-from trainer.training.archive import read_arrays
-from trainer.training.optimiser import model_variables, restore
-from trainer.training.record import TrainingRecord
+from trainer.inputs.history import Events, History
+from trainer.model.encoders import EmbeddedHistory
+from trainer.model.lookup import FrozenTable
+from trainer.model.query import InputSizes, Tokens, with_trend
+from trainer.model.two_tower import TwoTower, item_outputs
+from trainer.training import status
+from trainer.training.checkpoint import read_weights, restore_model
 from transforms.dataset import Dataset
 
 Features = tuple[tf.RaggedTensor, tf.RaggedTensor]
 
 
-class SortedHashes(tf.Module):
-    """Finds ids by their 63-bit hashes.
+class Query(NamedTuple):
+    """A request as the second stage reads it. An unknown item lies beyond the identities."""
 
-    Unlike a lookup table, it needs no building at load time, puts nothing in the graph, and keeps
-    user ids out of the export. Hashes are evenly spread, so their first bits tell where to look,
-    which spares a binary search's many reads from memory.
-    """
-
-    def __init__(self, hashes: np.ndarray) -> None:
-        self.shift = 63 - len(hashes).bit_length()
-        sizes = np.bincount(hashes >> self.shift, minlength=1 << 63 - self.shift)
-        self.window = np.arange(max(sizes.max(), 1), dtype=np.int32)
-        self.starts = tf.Variable((np.cumsum(sizes) - sizes).astype(np.int32), False)
-        beyond = np.full(len(self.window), np.iinfo(np.int64).max)
-        self.hashes = tf.Variable(np.append(hashes, beyond), False)
-
-    def find(self, hashes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Whether each of `hashes` [n] is known, and how many known ones lie below it."""
-        known = tf.convert_to_tensor(self.hashes)
-        start = take(self.starts, tf.bitwise.right_shift(hashes, self.shift))
-        near = tf.gather(known, start[:, None] + self.window)
-        position = start + tf.raw_ops.LowerBound(sorted_inputs=near, values=hashes[:, None])[:, 0]
-        return tf.gather(known, position) == hashes, position
-
-
-class FrozenTable(tf.Module):
-    """The input vector of each identity, features included, then the hashed rows, then zeros."""
-
-    def __init__(self, ids: pa.Array, embedding: EntityEmbedding) -> None:
-        self.size, self.buckets = embedding.size, embedding.buckets
-        named = np.flatnonzero(pc.not_equal(ids, "").to_numpy(zero_copy_only=False))
-        hashes = id_hashes(ids).numpy()[named]
-        order = np.argsort(hashes)
-        self.hashes = SortedHashes(hashes[order])
-        self.identities = tf.Variable(np.append(named[order], -1).astype(np.int32), False)
-        vectors = np.zeros((self.size + self.buckets + 1, embedding.table.shape[1]), np.float32)
-        for start in range(0, len(named), CHUNK):
-            identity = named[start : start + CHUNK]
-            vectors[identity] = embedding(tf.constant(identity, tf.int32))
-        vectors[self.size : -1] = embedding.unseen()
-        self.vectors = tf.Variable(vectors, False)
-
-    def find(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """[n] strings → whether each is known, and its row of `vectors`, hashed where it is not."""
-        hashes = id_hashes(ids)
-        found, position = self.hashes.find(hashes)
-        hashed = tf.cast(hashes % self.buckets, tf.int32) + self.size
-        return found, tf.where(found, take(self.identities, position), hashed)
-
-    def lookup(self, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """[n] strings → whether each is known, and its input vector, which is zero for ""."""
-        found, row = self.find(ids)
-        row = tf.where(ids == "", self.size + self.buckets, row)
-        return found, take(self.vectors, row)
+    vector: tf.Tensor  # [B, d + 1]
+    history: History
+    seed_item: tf.Tensor | None  # [B]
 
 
 class FrozenTowers(tf.Module):
-    def __init__(self, model: TwoTower, item_ids: pa.Array, user_ids: pa.Array) -> None:
-        self.history, self.adds_trend = model.settings.history, model.settings.adds_trend
+    def __init__(
+        self,
+        model: TwoTower,
+        item_ids: pa.Array,
+        user_ids: pa.Array,
+        event_types: Sequence[str] = (),
+    ) -> None:
         self.items = FrozenTable(item_ids, model.items)
         self.users = FrozenTable(user_ids, model.users)
-        self.query_tower, self.item_tower = model.query_tower, model.item_tower
-        self.item_features = model.items.features
-        trend = model.trend.numpy()
-        self.trend = tf.Variable(np.append(trend, np.median(trend)), False)  # Last: any new item.
+        self.event_types = tuple(event_types)
+        self.trend = model.trend
+        # Behind a function, so that saving the towers neither traces nor stores the whole model.
+        parts = model.settings, model.query, model.item_tower, model.items.features
+        self._parts = lambda: parts
+        self.stored = model.items.stored
+        self.weights = [variable for layer in parts[1:] if layer for variable in layer.variables]
 
     @classmethod
-    def load(cls, config: Config) -> tuple["FrozenTowers", np.ndarray]:
+    def load(cls, config: Config) -> tuple[Self, np.ndarray]:
         """The newest checkpoint's towers, and every item's vector by identity."""
-        model, item_ids, user_ids = load_model(config)
-        return cls(model, item_ids, user_ids), model.item_vectors()
+        model, dataset = load_model(config), Dataset.open(config.output)
+        ids = dataset.ids("items"), dataset.ids("users")
+        return cls(model, *ids, dataset.event_types), model.item_vectors()
 
     def identify(self, item_ids: tf.Tensor) -> tf.Tensor:
         """int32 identities in the shape of `item_ids`; -1 for "" and for unknown ids."""
-        found, row = self.items.find(tf.reshape(item_ids, [-1]))
-        return tf.reshape(tf.where(found, row, -1), tf.shape(item_ids))
+        return self.items.identify(item_ids)
 
-    def query(
+    def identify_user(self, user_id: tf.Tensor) -> tf.Tensor:
+        return self.users.identify(user_id)
+
+    def query(self, *request: tf.Tensor | Features | None) -> tf.Tensor:
+        """[B, d + 1], from the arguments of `read`."""
+        return self.read(*request).vector
+
+    def read(
         self,
         user_id: tf.Tensor,
         history: tf.Tensor,
         seed_item: tf.Tensor | None = None,
         context: Features | None = None,
-    ) -> tf.Tensor:
-        """[B, d + 1] from `user_id` and `seed_item` [B], and `history` [B, ?] with "" anywhere."""
+        history_events: tf.Tensor | None = None,
+    ) -> Query:
+        """From `user_id` and `seed_item` [B], and `history` [B, ?] with "" anywhere."""
+        settings, query_model, _, _ = self._parts()
         informed, user = self.users.lookup(tf.convert_to_tensor(user_id, tf.string))
-        histories, has_known_item = self._histories(tf.convert_to_tensor(history, tf.string))
+        past, has_known_item = self._history(tf.convert_to_tensor(history), history_events)
         informed |= has_known_item
-        seed = None
-        if self.query_tower.has_seed_item:
-            found, seed = self.items.lookup(tf.convert_to_tensor(seed_item, tf.string))
-            informed |= found
+        seed = seed_row = None
+        if query_model.has_seed_item:
+            seed_item = tf.convert_to_tensor(seed_item, tf.string)
+            found, seed = self.items.lookup(seed_item)
+            informed, seed_row = informed | found, self.items.identify(seed_item)
         if context is not None:
             informed |= context[0].row_lengths() > 0
-        taste = self.query_tower(
-            tf.convert_to_tensor(self.items.vectors), histories, user, seed, context
-        )
-        return query_vectors(taste, informed, self.adds_trend)
+        vectors = tf.convert_to_tensor(self.items.vectors)
+        embedded = EmbeddedHistory(vectors, *query_model.read(past), settings.history)
+        taste = query_model(embedded, user, seed, context and _tokens(context), training=False)
+        return Query(with_trend(taste, informed, settings.adds_trend), past, seed_row)
 
     def item(self, item_id: tf.Tensor, features: Features | None = None) -> tf.Tensor:
-        """[B, d + 1]. The given features take the place of those in the catalogue."""
+        """[B, d + 1]. Where a row has features, they take the place of those in the catalogue."""
+        _, _, tower, embedding = self._parts()
         item_id = tf.convert_to_tensor(item_id, tf.string)
-        _, inputs = self.items.lookup(item_id)
-        identity = self.identify(item_id) % (self.items.size + 1)
-        if features is not None and self.item_features is not None:
-            inputs += self.item_features.embedding(*features) - self.item_features(identity)
-        return tf.concat([self.item_tower(inputs), tf.gather(self.trend, identity)[:, None]], 1)
+        (_, inputs), identity = self.items.lookup(item_id), self.identify(item_id)
+        if features is not None and embedding is not None:
+            replaced = tf.where(features[0].row_lengths() > 0, identity, -1)
+            inputs += embedding(*_tokens(features)) - embedding(*self.stored(replaced))
+        trend = tf.gather(self.trend, identity + 1)
+        return tf.concat([item_outputs(tower, inputs), trend[:, None]], 1)
 
-    def _histories(self, history: tf.Tensor) -> tuple[Histories, tf.Tensor]:
+    def _history(self, ids: tf.Tensor, types: tf.Tensor | None) -> tuple[History, tf.Tensor]:
         """Also says which rows name a known item."""
-        rows, is_event = tf.shape(history)[0], history != ""
-        later = tf.cumsum(tf.cast(is_event, tf.int32), 1, exclusive=True, reverse=True)
-        cells = tf.where(is_event & (later < PAST_EVENTS))
-        row, age = tf.cast(cells[:, 0], tf.int32), tf.gather_nd(later, cells)
-        found, items = self.items.find(tf.gather_nd(history, cells))
-        latest = tf.where(age < self.history)[:, 0]
-        pairs = tf.unique(cells[:, 0] * (1 << 32) + tf.cast(items, tf.int64)).y
-        past_items, past_row = tf.unstack(tf.bitcast(pairs, tf.int32), axis=1)  # Low half first.
-        sizes = tf.math.unsorted_segment_sum(tf.ones_like(past_row, tf.float32), past_row, rows)
-        has_known_item = tf.math.unsorted_segment_sum(tf.cast(found, tf.int32), row, rows) > 0
-        items, row, age = (tf.gather(part, latest) for part in (items, row, age))
-        return Histories(items, row, age, past_items, past_row, sizes), has_known_item
+        is_event = ids != ""
+        cells = tf.where(is_event)
+        row = tf.cast(cells[:, 0], tf.int32)
+        found, items = self.items.find(tf.gather_nd(ids, cells))
+        sizes = tf.reduce_sum(tf.cast(is_event, tf.int32), 1)
+        stop = tf.cumsum(sizes)
+        events = Events.of(row, items, self._types(types, cells))
+        known = tf.math.unsorted_segment_sum(tf.cast(found, tf.int32), row, tf.size(sizes)) > 0
+        return History(events, stop - sizes, stop), known
+
+    def _types(self, names: tf.Tensor | None, cells: tf.Tensor) -> tf.Tensor | None:
+        """Each event's type, or -1 where it is unknown or not given."""
+        if not self.event_types:
+            return None
+        if names is None:
+            return tf.fill(tf.shape(cells)[:1], -1)
+        matches = tf.gather_nd(names, cells)[:, None] == list(self.event_types)
+        numbers = tf.range(1, len(self.event_types) + 1)
+        return tf.reduce_sum(tf.cast(matches, tf.int32) * numbers, 1) - 1
 
 
-def load_model(config: Config) -> tuple[TwoTower, pa.Array, pa.Array]:
-    """The newest checkpoint's model, with the ids of its items and of its users."""
-    dataset, record = Dataset.open(config.output), TrainingRecord.latest(config.output)
-    if record is None or record.dataset != dataset.fingerprint:
-        raise UserError(f"{config.output} holds no model of its data set. Run `towerline train`.")
-    items, users = dataset.catalogue(), dataset.users()
-    model = TwoTower(record.settings, items, users, record.has_seed_item, dataset.context_size)
-    weights = read_arrays(record.file("weights"), skipping=("optimiser/",))
-    restore(model_variables(model), weights)
-    return model, items.ids, users.ids
+def _tokens(features: Features) -> Tokens:
+    return features[0].row_splits, features[0].values, features[1].values
+
+
+def load_model(config: Config) -> TwoTower:
+    """The model of the newest checkpoint."""
+    dataset, record = Dataset.open(config.output), status.current(config)
+    sizes = InputSizes.of(dataset, record.has_seed_item)
+    model = TwoTower.of(record.settings, dataset.catalogue(), dataset.users(), sizes)
+    restore_model(model, read_weights(record.file("weights"), ("optimiser/", "rescoring/")))
+    return model

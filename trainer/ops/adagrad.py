@@ -26,14 +26,17 @@ class RowAdagrad(tf.keras.optimizers.legacy.Optimizer):
         self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor
     ) -> tf.Operation:
         """`indices` are distinct: Keras has summed the gradients of a row that occurs twice."""
-        accumulator = self.get_slot(handle, "accumulator")
-        squares = tf.gather(accumulator, indices) + tf.reduce_mean(tf.square(grad), 1)
-        tf.raw_ops.ResourceScatterUpdate(
-            resource=accumulator.handle, indices=indices, updates=squares
+        accumulator, squares = (
+            self.get_slot(handle, "accumulator"),
+            tf.reduce_mean(tf.square(grad), 1),
         )
-        change = grad * (-self._rate * tf.math.rsqrt(squares))[:, None]
-        # Twice as fast as a scatter-add, which takes a lock for each row.
-        moved = tf.gather(handle, indices) + change
-        return tf.raw_ops.ResourceScatterUpdate(
-            resource=handle.handle, indices=indices, updates=moved
-        )
+        sums = tf.gather(accumulator, indices) + squares
+        _add(accumulator, indices, squares)
+        return _add(handle, indices, grad * (-self._rate * tf.math.rsqrt(sums))[:, None])
+
+
+def _add(variable: tf.Variable, rows: tf.Tensor, changes: tf.Tensor) -> tf.Operation:
+    """Under the variable's lock, so that asynchronous workers lose none of each other's steps."""
+    return tf.raw_ops.ResourceScatterNdAdd(
+        ref=variable.handle, indices=rows[:, None], updates=changes, use_locking=True
+    )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from trainer.inputs.batch import row_ids
+from trainer.ops.ranges import row_ids
 
 TILE_LOGITS = 1 << 21  # 8 MB: a tile stays in cache across its three matmuls.
 _NEVER = -1e30
@@ -34,7 +34,7 @@ def softmax_loss(
     tile_rows = tf.maximum(TILE_LOGITS // tf.maximum(tf.shape(candidates)[0], 1), 64)
     if excluded is not None:
         splits = tf.cast(excluded.row_splits, tf.int32)
-        cell_rows = row_ids(excluded)
+        cell_rows = row_ids(splits)
 
     @tf.custom_gradient
     def loss(q: tf.Tensor, c: tf.Tensor) -> tuple[tf.Tensor, Callable]:

@@ -21,7 +21,7 @@ def gather(config: Config, dataset: Dataset, catalogue: Catalogue) -> Evidence:
     years = {"release year": catalogue.released}
     if dataset.timed:
         years["year of first event"] = _first_events(dataset, len(catalogue.ids))
-    vectors = load_model(config)[0].item_vectors()
+    vectors = load_model(config).item_vectors()
     return Evidence(
         counts=counts,
         candidates=np.sort(by_popularity[: config.similar.candidates]),

@@ -28,3 +28,12 @@ def read_arrays(path: str, skipping: tuple[str, ...] = ()) -> Arrays:
             f"{path} is damaged or missing. Restore it from a backup, or delete it and run "
             "`towerline run`, which trains again."
         ) from error
+
+
+def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> Arrays:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def within(arrays: Mapping[str, np.ndarray], prefix: str) -> Arrays:
+    """Undoes `prefixed`, and leaves out the other arrays."""
+    return {n.removeprefix(prefix): array for n, array in arrays.items() if n.startswith(prefix)}

@@ -9,10 +9,12 @@ from pydantic import BaseModel
 
 from configs.errors import UserError
 from trainer.evaluation.queries import Queries
-from trainer.evaluation.ranking import recall
+from trainer.evaluation.ranking import DEPTH, recall
 from trainer.inputs.batching import ahead
-from trainer.training.archive import Arrays, read_arrays, write_arrays
-from trainer.training.learner import DEPTH, Learner
+from trainer.training.archive import Arrays, prefixed, read_arrays, within, write_arrays
+from trainer.training.checkpoint import FORMAT, stamped
+from trainer.training.learner import Learner
+from trainer.training.ranker import Ranker
 from trainer.training.record import Point
 from transforms.storage import files
 
@@ -40,15 +42,15 @@ def gain(ranks: np.ndarray) -> float:
 def run_epochs(learner: Learner, validation: Queries, saved: str, may_save: bool) -> int:
     """Leaves the learner at its best epoch, and returns that. A killed run resumes from `saved`."""
     settings, monitor, optimiser = learner.settings, learner.monitor, learner.optimiser
-    at, best = _resumed(learner, saved) if files.exists(saved) else (Position(), {})
-    examples = int(learner.popularity.item_counts.sum())
+    at, best = _resumed(learner, saved)
+    examples = int(learner.counts.targets.sum())
     source, last_saved = TrainingDays(learner), time.monotonic()
     while at.epoch <= settings.epochs:
         with monitor.bar(f"epoch {at.epoch} of at most {settings.epochs}", examples):
             for index, buffer in enumerate(source.buffers()):
                 if index < at.buffers:
                     continue
-                learner.learn(buffer, "train", in_day_order=not settings.shuffled)
+                learner.train(buffer, "train", in_day_order=not settings.shuffled)
                 at.buffers += 1
                 if may_save and time.monotonic() - last_saved > SAVE_EVERY_SECONDS:
                     _save(learner, saved, at, best)
@@ -58,7 +60,7 @@ def run_epochs(learner: Learner, validation: Queries, saved: str, may_save: bool
                 "No training event is a positive with a reward above 0, so there is nothing to "
                 "learn. Check log.reward and log.label."
             )
-        ranks = learner.ranks(validation, learner.vectors(validation))
+        ranks = Ranker(learner).ranks(validation)
         summary = f"epoch {at.epoch}: loss {monitor.curve[-1].loss:.3f}"
         if len(ranks):
             monitor.validated(recall(ranks, DEPTH))
@@ -102,14 +104,16 @@ class TrainingDays:
 
 def _save(learner: Learner, path: str, at: Position, best: Arrays) -> None:
     at.curve = learner.monitor.curve
-    arrays = learner.optimiser.state() | {f"best/{name}": array for name, array in best.items()}
+    arrays = stamped(learner.optimiser.state() | prefixed("best/", best))
     write_arrays(path, arrays | {"position": np.array(at.model_dump_json())})
 
 
 def _resumed(learner: Learner, path: str) -> tuple[Position, Arrays]:
-    arrays = read_arrays(path)
+    arrays = read_arrays(path) if files.exists(path) else {}
+    if arrays.get("format") != FORMAT:  # Another release chose other settings.
+        return Position(), {}
     at = Position.model_validate_json(str(arrays["position"]))
     learner.optimiser.restore(arrays)
     learner.monitor.curve = at.curve
     learner.monitor.say(f"resuming in epoch {at.epoch}")
-    return at, {name[5:]: array for name, array in arrays.items() if name.startswith("best/")}
+    return at, within(arrays, "best/")

@@ -3,15 +3,20 @@
 from contextlib import closing
 from dataclasses import dataclass
 
+import tensorflow as tf
+
 from configs.config import Config
+from trainer.evaluation.queries import Queries
 from trainer.settings import Settings, choose
 from trainer.training import schedules
-from trainer.training.archive import Arrays, read_arrays
-from trainer.training.distribution import cluster
-from trainer.training.learner import Learner
+from trainer.training.archive import Arrays
+from trainer.training.checkpoint import read_weights, stamped
+from trainer.training.distribution import Cluster, cluster
+from trainer.training.learner import TREND_WEIGHT, Learner
 from trainer.training.monitor import Monitor
+from trainer.training.ranker import Ranker, ranker_of
 from trainer.training.record import Daily, Point, TrainingRecord, part_path
-from trainer.training.snapshot import packed
+from trainer.training.snapshot import Snapshot, Trial, packed
 from transforms.dataset import Dataset
 from transforms.storage import files
 
@@ -32,19 +37,19 @@ def fit(config: Config, dataset: Dataset, last: TrainingRecord | None, name: str
 
     `name` marks the run's TensorBoard folder, and the file from which a killed run resumes.
     """
-    trainers, limit = cluster(), config.evaluate.queries
+    trainers = cluster()
     settings = last.settings if last else choose(config, dataset)
     board = files.join(config.output, "tensorboard", name) if trainers.is_chief else None
     with closing(Monitor(board, last.curve if last else ())) as monitor:
         learner = Learner(dataset, settings, config.log.seed_item is not None, trainers, monitor)
+        ranker = _restored(learner, last)
         if last is None:
             saved = part_path(config.output, name, "progress")
-            outcome = schedules.first_run(learner, limit, saved, trainers.is_chief)
+            outcome = schedules.first_run(ranker, config.evaluate, saved, trainers.is_chief)
         else:
-            learner.optimiser.restore(read_arrays(last.file("weights")))
-            outcome = schedules.update(learner, last, limit)
+            outcome = schedules.update(ranker, last, config.evaluate)
     parts = {
-        "weights": learner.optimiser.state(),
+        "weights": stamped(learner.optimiser.state() | ranker.state()),
         "snapshot": packed(outcome.snapshot),
         "trial": packed(outcome.trial),
     }
@@ -54,8 +59,27 @@ def fit(config: Config, dataset: Dataset, last: TrainingRecord | None, name: str
         settings,
         schedules.end_of(dataset),
         outcome.best_epoch,
-        learner.trend_weight,
+        TREND_WEIGHT,
         monitor.curve,
         outcome.daily,
         parts,
     )
+
+
+def _restored(learner: Learner, record: TrainingRecord | None) -> Ranker:
+    weights = read_weights(record.file("weights")) if record else {}
+    if weights:
+        learner.optimiser.restore(weights)
+    return ranker_of(learner, weights)
+
+
+def score(
+    config: Config, dataset: Dataset, record: TrainingRecord, queries: Queries
+) -> tuple[Snapshot, Trial]:
+    """How a checkpoint ranks queries. It neither learns nor counts anything after its own end."""
+    alone = Cluster(tf.distribute.get_strategy())
+    learner = Learner(dataset, record.settings, record.has_seed_item, alone, Monitor(None))
+    ranker = _restored(learner, record)
+    learner.count_until(record.learned_until)
+    depth = max(config.evaluate.k)
+    return ranker.snapshot(queries, record.learned_until, depth, record.frequencies())

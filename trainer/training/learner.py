@@ -9,28 +9,28 @@ import tensorflow as tf
 
 from configs.errors import UserError
 from trainer.evaluation.queries import Queries, held_out
-from trainer.evaluation.ranking import ranks
 from trainer.inputs import shards
-from trainer.inputs.batch import Asked, Lists
 from trainer.inputs.batching import ahead, batches
+from trainer.inputs.held_out import model_inputs
+from trainer.inputs.history import Events
 from trainer.inputs.pasts import Pasts
-from trainer.model.encoders import PAST_EVENTS
-from trainer.model.trend import Popularity
+from trainer.model.query import InputSizes
 from trainer.model.two_tower import TwoTower
 from trainer.settings import Settings
 from trainer.training.distribution import Cluster
 from trainer.training.monitor import Monitor
 from trainer.training.optimiser import Optimiser
-from trainer.training.snapshot import Snapshot, Trial
-from transforms.arrays import run_starts
+from trainer.trend.counts import Counts
+from trainer.trend.forecast import Forecast
+from trainer.trend.periods import Periods
 from transforms.dataset import Dataset
 
-DEPTH = 100  # Ranks beyond it are all alike to training.
 STEPS_A_POINT = 200  # of the learning curve
+TREND_WEIGHT = 1.2  # At 1, an inner product over the temperature is the logit that was trained.
 
 
 class Learner:
-    popularity: Popularity
+    """The first stage: the towers, and the counts behind their trend."""
 
     def __init__(
         self,
@@ -41,38 +41,35 @@ class Learner:
         monitor: Monitor,
     ) -> None:
         self.dataset, self.settings, self.monitor = dataset, settings, monitor
-        catalogue = dataset.catalogue()
-        self.active = catalogue.active
+        self.catalogue, users = dataset.catalogue(), dataset.users()
+        self.active, self.sizes = self.catalogue.active, InputSizes.of(dataset, has_seed_item)
         with cluster.strategy.scope():
-            self.model = TwoTower(
-                settings, catalogue, dataset.users(), has_seed_item, dataset.context_size
-            )
-        self.optimiser = Optimiser(self.model, cluster)
-        self.trend_weight = 1.0
-        self.pasts = None if settings.paper else Pasts(dataset)
+            self.model = TwoTower.of(settings, self.catalogue, users, self.sizes)
+        self.pasts = pasts = Pasts(dataset)
+        events = Events.of(pasts.owners(), pasts.items, pasts.types)
+        self.optimiser = Optimiser(self.model, events, cluster)
+        self.counts = Counts(dataset, len(self.active), len(users.ids), settings.exclude_seen)
+        self.forecast = Forecast(self.counts, self.catalogue)
+        masks_seen = settings.exclude_seen and settings.masks_seen
+        self._periods = Periods(self.counts, pasts if masks_seen else None)
 
-    def survey(self, until: int) -> None:
-        """Takes in the counts of the events before `until`: id rows, popularity and trend."""
-        model, exclude_seen = self.model, self.settings.exclude_seen
-        self.popularity = Popularity(
-            self.dataset, self.active, model.users.size, until, exclude_seen, self.pasts
-        )
-        trained_on = self.popularity.item_counts + self.popularity.seed_counts
-        model.items.admit(trained_on, inherit=self.optimiser.steps > 0)
-        model.users.admit(self.popularity.user_counts, inherit=self.optimiser.steps > 0)
-        model.counted.assign(self.inclusion())
-        if model.by_period is not None:
-            model.by_period.assign(self.popularity.log_by_period())
-        self.weigh_trend(self.trend_weight)
+    def count_until(self, until: int) -> None:
+        """Counts the events before `until`, and sets the ids' rows and the trend by them."""
+        model, counts = self.model, self.counts
+        self.forecast.advance(until)
+        model.items.assign_rows(counts.item_examples, inherit=self.optimiser.steps > 0)
+        model.users.assign_rows(counts.user_examples, inherit=self.optimiser.steps > 0)
+        model.popularity.inclusion.assign(self.inclusion())
+        shares = self.forecast.shares()
+        trend = np.log(shares * len(shares) / self._periods.open_share(until))
+        new = self.active & (counts.targets == 0)
+        unknown = np.median(trend[new]) if new.any() else trend.min()
+        trend = TREND_WEIGHT * self.settings.temperature * np.append(unknown, trend)
+        model.trend.assign(trend.astype(np.float32))
 
-    def weigh_trend(self, weight: float) -> None:
-        """At weight 1, an inner product over the temperature is the logit that was trained."""
-        self.trend_weight = weight
-        self.model.trend.assign(weight * self.settings.temperature * self.popularity.log_forecast())
-
-    def expect(self, chance: np.ndarray) -> None:
+    def set_inclusion(self, chance: np.ndarray) -> None:
         """Gives each item's chance of being in the next batches, so that none is miscorrected."""
-        self.model.counted.assign(chance)
+        self.model.popularity.inclusion.assign(chance)
         coming = np.flatnonzero(chance)
         self.model.estimator.warm(coming, chance[coming])
 
@@ -84,18 +81,19 @@ class Learner:
     def rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, *purpose])
 
-    def learn(self, buffer: pa.RecordBatch, phase: str, in_day_order: bool = False) -> None:
+    def train(self, buffer: pa.RecordBatch, phase: str, in_day_order: bool = False) -> None:
         """One pass over the buffer: shuffled, or day by day and shuffled within each day."""
-        rng = self.rng(0, self.optimiser.steps)
+        times, rng = buffer["time"].to_numpy(), self.rng(0, self.optimiser.steps)
+        if (by_period := self.model.popularity.by_period) is not None:
+            by_period.assign(self._periods.log_shares(np.unique(self.counts.period(times))))
         order = rng.permutation(len(buffer))
         if in_day_order:
             starts = [day.first_time for day in self.dataset.days]
-            day = np.searchsorted(starts, buffer["time"].to_numpy()[order], "right")
-            order = order[np.argsort(day, kind="stable")]
-        stream = ahead(batches(buffer, order, self.settings, self.popularity, self.pasts, rng))
+            order = order[np.argsort(np.searchsorted(starts, times[order], "right"), kind="stable")]
+        stream = ahead(batches(buffer, order, self.settings, self.counts, self.pasts, rng))
         steps = -(-len(buffer) // self.settings.batch_size)
         for part in np.array_split(np.arange(steps), -(-steps // STEPS_A_POINT)):
-            loss = self.optimiser.learn(self.monitor.counting(islice(stream, len(part))))
+            loss = self.optimiser.train(self.monitor.counting(islice(stream, len(part))))
             if not np.isfinite(loss):
                 raise UserError(
                     "Training diverged: its loss is not finite. The last checkpoint is unharmed. "
@@ -104,23 +102,12 @@ class Learner:
             self.monitor.learned(self.optimiser.steps, phase, loss)
 
     def queries(self, since: int, until: int, limit: int) -> Queries:
-        settings = self.settings
-        return held_out(self.dataset, since, until, settings.exclude_seen, limit, settings.seed)
+        exclude_seen, seed = self.settings.exclude_seen, self.settings.seed
+        return held_out(self.dataset, since, until, exclude_seen, limit, seed, self.pasts)
 
     def vectors(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """Of the queries, and of all items."""
-        chunks = np.split(np.arange(len(queries)), range(2048, len(queries), 2048))
-        asked = (_asked(queries.take(rows), self.settings.history) for rows in chunks if len(rows))
-        parts = [self.model.query_vectors(some) for some in asked]
-        none = np.zeros((0, self.settings.dimensions + 1), np.float32)
-        return np.concatenate([none, *parts]), self.model.item_vectors()
-
-    def ranks(self, queries: Queries, vectors: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        return ranks(*vectors, queries, self.active, self.settings.exclude_seen, DEPTH)
-
-    def trial(self, since: int, until: int, limit: int) -> Trial:
-        queries = self.queries(since, until, limit)
-        return Trial(queries, since, self.ranks(queries, self.vectors(queries)))
+        return self.model.query_vectors(*model_inputs(queries)), self.model.item_vectors()
 
     def frequencies(self) -> tuple[np.ndarray, np.ndarray]:
         """Each item's chance of being in a batch: as the stream has it, and as counted."""
@@ -128,31 +115,8 @@ class Learner:
         is_used = self.settings.correction == "streaming" and not self.settings.pointwise
         return estimated * is_used, self.inclusion()
 
-    def snapshot(
-        self, since: int, until: int, limit: int, frequencies: tuple[np.ndarray, np.ndarray]
-    ) -> tuple[Snapshot, Trial]:
-        queries = self.queries(since, until, limit)
-        vectors = self.vectors(queries)
-        trial = Trial(queries, since, self.ranks(queries, vectors))
-        return Snapshot(queries, since, *vectors, *frequencies), trial
-
     def inclusion(self) -> np.ndarray:
-        """Each item's chance of being in a batch drawn from all the surveyed events."""
-        counts = self.popularity.item_counts
+        """Each item's chance of being in a batch drawn from all the counted events."""
+        counts = self.counts.targets
         total = max(counts.sum(), 1)
         return (1 - (1 - counts / total) ** min(self.settings.batch_size, total)).astype(np.float32)
-
-
-def _asked(queries: Queries, history: int) -> Asked:
-    splits, items = queries.histories(history)
-    far_splits, far_items = queries.histories(PAST_EVENTS)
-    rows = np.arange(len(queries) + 1) << 32
-    pairs = np.sort(np.repeat(rows[:-1], np.diff(far_splits)) | far_items)
-    pairs = pairs[run_starts(pairs)]
-    past = Lists(np.searchsorted(pairs, rows).astype(np.int32), pairs.astype(np.int32))
-    context = [Lists.empty(len(queries)), Lists.empty(len(queries), np.float32)]
-    if bags := queries.context:
-        context = [Lists(bags.splits, bags.values), Lists(bags.splits, bags.weights)]
-    return Asked(
-        queries.user, queries.seed_item, Lists(splits.astype(np.int32), items), past, *context
-    )

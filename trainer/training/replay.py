@@ -3,13 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from trainer.inputs.timeline import Timeline
 from trainer.training.learner import Learner
 
 REPLAY_SHARE, REPLAY_EVENTS = 0.25, 300_000  # The recent past, from which examples are repeated.
 
 
-class CatchingUp:
+class Replay:
     """Each pass over new examples mixes in as many from the recent past.
 
     Training in day order takes the events once, as they come.
@@ -22,15 +21,15 @@ class CatchingUp:
     def learn(self, since: int, until: int) -> None:
         if since >= until:
             return
-        self._learner.survey(until)
+        self._learner.count_until(until)
         for buffer in self._learner.read(since, until):
-            self.mixed_with_the_past(buffer)
+            self.learn_buffer(buffer)
 
-    def mixed_with_the_past(self, new: pa.RecordBatch) -> None:
+    def learn_buffer(self, new: pa.RecordBatch) -> None:
         learner, settings = self._learner, self._learner.settings
         if not settings.shuffled:
             with learner.monitor.bar(self._phase, len(new)):
-                learner.learn(new, self._phase, in_day_order=True)
+                learner.train(new, self._phase, in_day_order=True)
             return
         past = self._recent_past(new)
         repeated = min(len(new), len(past))
@@ -40,13 +39,13 @@ class CatchingUp:
         with learner.monitor.bar(self._phase, self._passes * (len(new) + repeated)):
             for _ in range(self._passes):
                 rows = learner.rng(2, learner.optimiser.steps).choice(len(past), repeated, False)
-                learner.expect(chance)
-                learner.learn(pa.concat_batches([new, past.take(rows)]), self._phase)
+                learner.set_inclusion(chance)
+                learner.train(pa.concat_batches([new, past.take(rows)]), self._phase)
         self._past = pa.concat_batches([past, new])[-REPLAY_EVENTS:]
 
     def _recent_past(self, like: pa.RecordBatch) -> pa.RecordBatch:
         if self._past is None:
-            timeline = Timeline(self._learner.dataset)
+            timeline = self._learner.counts.timeline
             events = min(REPLAY_SHARE * float(timeline.position(self._since)), REPLAY_EVENTS)
             buffers = self._learner.read(timeline.before(self._since, events), self._since)
             self._past = pa.concat_batches([like[:0], *buffers])

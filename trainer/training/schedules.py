@@ -1,24 +1,29 @@
-"""The order in which a model meets the log: a first run, and the updates after it."""
+"""The order in which a model meets the log: a first run, and the updates after it.
+
+Both end in the same way. Each stretch of new events is first a test and a source of examples for
+the second stage, and only then learned by the towers and counted.
+"""
 
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
-from trainer.evaluation.queries import Queries
-from trainer.evaluation.ranking import recall
-from trainer.training.epochs import gain, run_epochs
-from trainer.training.learner import DEPTH, Learner
+from configs.evaluation import Evaluate
+from trainer.evaluation.ranking import DEPTH, recall
+from trainer.training.epochs import run_epochs
+from trainer.training.ranker import Ranker
 from trainer.training.record import Daily, TrainingRecord
-from trainer.training.replay import CatchingUp
+from trainer.training.replay import Replay
 from trainer.training.snapshot import Snapshot, Trial
 from trainer.training.status import changed_days
 from transforms.dataset import Dataset
 
-VALIDATION_QUERIES = 8000
-TREND_WEIGHTS = (1.1, 1.35)  # Few and close, as one hold-out is a noisy judge.
-ENOUGH_QUERIES = 500  # to choose among them
+VALIDATION_QUERIES = 3000
+CUTS = 2  # moments in each hold-out at which the second stage collects examples
+EXAMPLES = 8000  # the most queries that it collects from one hold-out, or in one update
 TRIAL_SHARE = 0.25  # of the newest day, held back from an update until the gate's trial is done
+TRIAL_QUERIES = 4000
 MOST_STAGES = 31  # of one update
 
 
@@ -30,60 +35,79 @@ class Outcome:
     daily: list[Daily] = field(default_factory=list)
 
 
-def first_run(learner: Learner, limit: int, saved: str, may_save: bool) -> Outcome:
+def first_run(ranker: Ranker, evaluate: Evaluate, saved: str, may_save: bool) -> Outcome:
     """Epochs on the training days; then the validation days, the measurement, and the test days."""
+    learner = ranker.learner
     dataset, settings = learner.dataset, learner.settings
     validation_from, test_from, end = dataset.validation_from, dataset.test_from, end_of(dataset)
-    learner.survey(validation_from)
-    if settings.shuffled and not settings.paper:
-        learner.expect(learner.inclusion())
+    learner.count_until(validation_from)
+    if settings.shuffled and settings.warm_frequencies:
+        learner.set_inclusion(learner.inclusion())
     validation = learner.queries(validation_from, test_from, VALIDATION_QUERIES)
     best_epoch = run_epochs(learner, validation, saved, may_save)
-    if settings.adds_trend and len(validation) >= ENOUGH_QUERIES:
-        _choose_trend_weight(learner, validation)
     frequencies = learner.frequencies()
+
     learner.monitor.say(f"keeping epoch {best_epoch}, and finishing on the newest events")
-    catching_up = CatchingUp(learner, validation_from, -(-best_epoch // 2), "finish")
-    catching_up.learn(validation_from, test_from)
-    snapshot, trial = learner.snapshot(test_from, end, limit, frequencies)
-    catching_up.learn(test_from, end)
+    replay = Replay(learner, validation_from, -(-best_epoch // 2), "finish")
+
+    def finish(since: int, until: int) -> None:
+        for start, stop in pairwise(_cuts(dataset, since, until, CUTS if settings.rescore else 1)):
+            ranker.collect(start, until, EXAMPLES // CUTS)
+            replay.learn(start, stop)
+        ranker.learn()
+
+    finish(validation_from, test_from)
+    test = learner.queries(test_from, end, evaluate.queries)
+    snapshot, trial = ranker.snapshot(test, test_from, max(evaluate.k), frequencies)
+    finish(test_from, end)
     return Outcome(best_epoch, snapshot, trial)
 
 
-def update(learner: Learner, record: TrainingRecord, limit: int) -> Outcome:
+def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Outcome:
     """Learns late and corrected days, then the new ones in order, each after it is scored."""
+    learner = ranker.learner
     dataset, since, end = learner.dataset, record.learned_until, end_of(learner.dataset)
-    learner.trend_weight = record.trend_weight
     learner.model.users.forget(dataset.erased_users)
-    learner.survey(since)
+    learner.count_until(since)
+    stages = _stages(dataset, since, learner.settings.batch_size)
+    # The gate needs events that follow the update's learning, or it could not judge that.
+    held_from = end
+    if stages:
+        times = dataset.interactions(*stages[-1][1:]).time
+        held_from = int(np.quantile(times, 1 - TRIAL_SHARE, method="lower"))
+    held = learner.queries(held_from, end, TRIAL_QUERIES)
+    before = ranker.ranks(held)
+
     # One pass: more of them fit the day's own baskets, and did no better on the days after.
-    catching_up = CatchingUp(learner, since, 1, "update")
+    replay = Replay(learner, since, 1, "update")
     for day in changed_days(dataset, record):
         for buffer in learner.read(day.first_time, min(day.last_time + 1, since)):
-            catching_up.mixed_with_the_past(buffer)
+            replay.learn_buffer(buffer)
+
     # Shuffled updates tell the estimator what is coming, so only the first run shows it at work.
     frequencies = record.frequencies() if learner.settings.shuffled else learner.frequencies()
-    snapshot, trial = learner.snapshot(since, end, limit, frequencies)
-    if not len(snapshot.queries):  # Nothing new can be scored, so the last measurement stands.
+    new = learner.queries(since, end, evaluate.queries)
+    snapshot, trial = ranker.snapshot(new, since, max(evaluate.k), frequencies)
+    if not len(new):  # Nothing new can be scored, so the last measurement stands.
         snapshot = record.snapshot().without(dataset.erased_users)
         trial = record.trial().without(dataset.erased_users)
+
     daily = list(record.daily)
-    stages = _stages(dataset, since, learner.settings.batch_size)
     for name, start, stop in stages:
         is_scored = len(stages) == 1 and trial.since == start
-        ranks = (trial if is_scored else learner.trial(start, stop, limit)).ranks
+        ranks = (
+            trial.ranks if is_scored else ranker.ranks(learner.queries(start, stop, TRIAL_QUERIES))
+        )
         if len(ranks):
             daily.append(Daily(day=name, queries=len(ranks), recall=recall(ranks, DEPTH)))
             learner.monitor.scalar("next_day/recall_at_100", daily[-1].recall)
             learner.monitor.say(f"{name}: Recall@{DEPTH} {daily[-1].recall:.4f} before learning it")
-        if stop == end:
-            # The gate needs events that follow the update's learning, or it could not judge that.
-            times = dataset.interactions(start, stop).time
-            held_from = int(np.quantile(times, 1 - TRIAL_SHARE, method="lower"))
-            catching_up.learn(start, held_from)
-            latest, start = learner.trial(held_from, stop, limit), held_from
-            trial = latest if len(latest.queries) else trial
-        catching_up.learn(start, stop)
+        ranker.collect(start, min(stop, held_from), EXAMPLES // len(stages))
+        replay.learn(start, min(stop, held_from))
+    ranker.learn()
+    if len(held):
+        trial = Trial(held, held_from, ranker.ranks(held), before)
+    replay.learn(held_from, end)
     return Outcome(record.best_epoch, snapshot, trial, daily)
 
 
@@ -91,13 +115,11 @@ def end_of(dataset: Dataset) -> int:
     return dataset.days[-1].last_time + 1
 
 
-def _choose_trend_weight(learner: Learner, validation: Queries) -> None:
-    queries, items = learner.vectors(validation)
-    gains = []
-    for weight in TREND_WEIGHTS:
-        queries[:, -1] = weight
-        gains.append(gain(learner.ranks(validation, (queries, items))))
-    learner.weigh_trend(TREND_WEIGHTS[int(np.argmax(gains))])
+def _cuts(dataset: Dataset, since: int, until: int, count: int) -> list[int]:
+    """The ends of up to `count` stretches that hold about as many events each."""
+    times = dataset.interactions(since, until).time
+    inner = times[len(times) * np.arange(1, count) // count] if len(times) else times
+    return sorted({since, *inner[inner > times[:1]].tolist(), until})
 
 
 def _stages(dataset: Dataset, since: int, batch_size: int) -> list[tuple[str, int, int]]:

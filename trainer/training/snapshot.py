@@ -19,10 +19,13 @@ class Snapshot:
     item_vectors: np.ndarray
     estimated_frequency: np.ndarray
     counted_frequency: np.ndarray
+    lists: np.ndarray | None = None
+    """[Q, depth]: the best items after the second stage, padded with -1. None without one."""
 
     def without(self, users: np.ndarray) -> Self:
         queries, rows = _without(self.queries, users)
-        return replace(self, queries=queries, query_vectors=self.query_vectors[rows])
+        lists = None if self.lists is None else self.lists[rows]
+        return replace(self, queries=queries, query_vectors=self.query_vectors[rows], lists=lists)
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,17 @@ class Trial:
     queries: Queries
     since: int
     ranks: np.ndarray
+    before: np.ndarray | None = None
+    """In an update: the ranks by the checkpoint that it started from."""
 
     def without(self, users: np.ndarray) -> Self:
         queries, rows = _without(self.queries, users)
-        return replace(self, queries=queries, ranks=self.ranks[rows])
+        return replace(self, queries=queries, ranks=self.ranks[rows], before=None)
 
 
 def packed(scored: Snapshot | Trial) -> Arrays:
-    own = {name: np.asarray(value) for name, value in vars(scored).items() if name != "queries"}
+    fields = {name: value for name, value in vars(scored).items() if name != "queries"}
+    own = {name: np.asarray(value) for name, value in fields.items() if value is not None}
     return own | {f"queries/{name}": a for name, a in scored.queries.to_arrays().items()}
 
 

@@ -58,14 +58,18 @@ def test_a_stranger_gets_what_is_popular_now(scores):
 
 @pytest.mark.parametrize(("own", "other"), ["ab", "ba"])
 def test_an_item_without_events_is_found_by_its_features(scores, own, other):
-    found = scores(f"{own}1", f"{own}2")
-    assert found[f"{own}new"] > max(score for item, score in found.items() if item[0] == other)
+    found, trend = scores(f"{own}1", f"{own}2"), scores()
+    taste = {item: score - trend[item] for item, score in found.items()}
+    assert taste[f"{own}new"] > max(score for item, score in taste.items() if item[0] == other)
 
 
 def test_pasts_are_strictly_earlier(config):
     dataset = Dataset.open(config.output)
     events, pasts = dataset.interactions(), Pasts(dataset)
-    found = pasts.before(events.user[:200], events.time[:200])
-    for row in range(200):
-        earlier = (events.user == events.user[row]) & (events.time < events.time[row])
-        assert found.rows(row, row + 1).values.tolist() == events.item[earlier].tolist()
+    starts, stops = pasts.before(events.user[::20], events.time[::20])
+    for user, time, start, stop in zip(
+        events.user[::20], events.time[::20], starts, stops, strict=True
+    ):
+        earlier = (events.user == user) & (events.time < time)
+        assert pasts.items[start:stop].tolist() == events.item[earlier].tolist()
+    assert np.equal(*pasts.before(np.array([-1, 10**6]), events.time[-1])).all()

@@ -100,4 +100,4 @@ def test_parameter_servers_hold_the_embeddings_and_the_estimator(alone, tmp_path
     weights = read_arrays(record.file("weights"))
     losses = [point.loss for point in record.curve if point.phase == "train"]
     assert losses[-1] < losses[0]
-    assert weights["frequency/step"] > 0.5 * weights["steps"]
+    assert weights["estimator/step"] > 0.5 * weights["steps"]

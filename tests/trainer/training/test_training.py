@@ -11,11 +11,12 @@ from pipeline.preprocess.stage import preprocess
 from towerline.simulate import simulate
 from trainer.evaluation.ranking import recall
 from trainer.inputs import batching, shards
-from trainer.model.trend import Rewards
+from trainer.inputs.targets import Rewards
 from trainer.settings import Settings
 from trainer.training import epochs, status
 from trainer.training.archive import read_arrays
 from trainer.training.learner import Learner
+from trainer.training.ranker import Ranker
 from trainer.training.record import TrainingRecord
 from trainer.training.replay import inclusion
 from trainer.training.stage import train
@@ -57,13 +58,13 @@ def weights_of(folder):
 
 def watching(monkeypatch):
     """The times of the examples in each pass that the learner makes."""
-    passes, learn = [], Learner.learn
+    passes, learn = [], Learner.train
 
     def watched(self, buffer, *arguments, **named):
         passes.append(buffer["time"].to_numpy())
         learn(self, buffer, *arguments, **named)
 
-    monkeypatch.setattr(Learner, "learn", watched)
+    monkeypatch.setattr(Learner, "train", watched)
     return passes
 
 
@@ -79,9 +80,9 @@ def test_a_first_run_beats_popularity_and_leaves_its_records(trained):
 
 
 def test_held_out_days_are_learned_only_after_they_are_scored(folder, monkeypatch):
-    passes, snapshot, scored_after = watching(monkeypatch), Learner.snapshot, []
+    passes, snapshot, scored_after = watching(monkeypatch), Ranker.snapshot, []
     monkeypatch.setattr(
-        Learner, "snapshot", lambda *a: scored_after.append(len(passes)) or snapshot(*a)
+        Ranker, "snapshot", lambda *a: scored_after.append(len(passes)) or snapshot(*a)
     )
     train(config_of(folder, "seed=1"))
     dataset = Dataset.open(str(folder / "run"))
@@ -125,7 +126,7 @@ def test_an_update_scores_each_new_day_and_then_learns_it(trained, folder, monke
     assert len(passes) == 3  # One a day, and the newest is cut in two for the gate.
     assert min(times.min() for times in passes) > days[6].first_time
     assert new.snapshot().since == old.learned_until < days[-1].first_time < new.trial().since
-    before, after = weights_of(trained)["items/row"][:-1], weights_of(folder)["items/row"]
+    before, after = weights_of(trained)["items/row"], weights_of(folder)["items/row"]
     np.testing.assert_array_equal(after[: len(before)][before >= 1024], before[before >= 1024])
     assert (folder / "run" / "checkpoints" / "notes.txt").exists()
 
@@ -190,14 +191,16 @@ def test_damage_is_named(folder):
     shard = Path(dataset.days[3].files[0])
     shard.write_bytes(shard.read_bytes()[:-5])
     with pytest.raises(UserError, match=str(shard)):
-        list(shards.read(dataset, Settings(), 0, dataset.test_from))
+        list(shards.read(dataset, Settings.of(), 0, dataset.test_from))
 
 
 def test_small_buffers_hold_the_same_examples(trained, monkeypatch):
     dataset = Dataset.open(str(trained / "run"))
-    (whole,) = shards.read(dataset, Settings(), 0, dataset.test_from)
-    monkeypatch.setattr(shards, "BUFFER_BYTES", 100_000)
-    parts = list(shards.read(dataset, Settings(), 0, dataset.test_from, np.random.default_rng(0)))
+    (whole,) = shards.read(dataset, Settings.of(), 0, dataset.test_from)
+    monkeypatch.setattr(shards, "BUFFER_BYTES", 20_000)
+    parts = list(
+        shards.read(dataset, Settings.of(), 0, dataset.test_from, np.random.default_rng(0))
+    )
     assert len(parts) > 2
     assert sorted(np.concatenate([part["time"] for part in parts])) == sorted(
         whole["time"].to_pylist()

@@ -1,0 +1,104 @@
+"""The query side of the model, which the trainer and the export both call."""
+
+from typing import NamedTuple, Self
+
+import tensorflow as tf
+
+from trainer.inputs.history import History, Latest, Past
+from trainer.model.embeddings import BagEmbedding
+from trainer.model.encoders import EmbeddedHistory
+from trainer.model.noise import Noise
+from trainer.settings import Settings
+from transforms.dataset import Dataset
+
+DROPOUT = 0.1
+
+Tokens = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
+"""Row splits, values and weights."""
+
+
+class InputSizes(NamedTuple):
+    """What a log gives a query beside its user and history."""
+
+    has_seed_item: bool = False
+    context_tokens: int = 0
+    event_types: int = 0
+
+    @classmethod
+    def of(cls, dataset: Dataset, has_seed_item: bool) -> Self:
+        return cls(has_seed_item, dataset.context_size, len(dataset.event_types))
+
+
+def unit(vectors: tf.Tensor) -> tf.Tensor:
+    return vectors * tf.math.rsqrt(tf.reduce_sum(tf.square(vectors), -1, keepdims=True) + 1e-6)
+
+
+def with_trend(taste: tf.Tensor, informed: tf.Tensor, adds_trend: bool) -> tf.Tensor:
+    """[B, d + 1]. The last dimension meets an item's trend, and is all an uninformed query has."""
+    informed = tf.cast(informed, tf.float32)[:, None]
+    return tf.concat([taste * informed, tf.ones_like(informed) if adds_trend else 1 - informed], 1)
+
+
+class QueryModel(tf.keras.layers.Layer):
+    """Encodes the history, and passes it through the tower with the query's other inputs."""
+
+    def __init__(
+        self,
+        encoder: tf.keras.layers.Layer,
+        tower: tf.keras.layers.Layer,
+        sizes: InputSizes,
+        settings: Settings,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.tower, self.length = encoder, tower, settings.history
+        self.has_seed_item = sizes.has_seed_item
+        self.context: BagEmbedding | None = None
+        if sizes.context_tokens:
+            self.context = BagEmbedding("context", sizes.context_tokens, settings)
+        if sizes.event_types:
+            shape = (1 + sizes.event_types, settings.dimensions)  # First: a type that is unknown.
+            self.type_gains, self.type_offsets = (tf.Variable(tf.zeros(shape)) for _ in range(2))
+
+    def read(self, history: History, noise: Noise | None = None) -> tuple[Latest, Past]:
+        """The parts of a history that the encoder takes."""
+        latest = history.latest(self.length, noise)
+        if getattr(self.encoder, "reads_past", True):
+            return latest, history.past(noise)
+        nothing = tf.zeros([0], tf.int32)
+        return latest, Past(nothing, nothing, tf.zeros_like(history.stop, tf.float32))
+
+    def call(
+        self,
+        history: EmbeddedHistory,
+        user: tf.Tensor,
+        seed_item: tf.Tensor | None,
+        context: Tokens | None,
+        noise: Noise | None = None,
+    ) -> tf.Tensor:
+        """Unit vectors [B, d], where `user` and `seed_item` are input vectors [B, d]."""
+        encoded = self.encoder(self._typed(history))
+        others = [user] if seed_item is None else [user, seed_item]
+        if self.context is not None and context is not None:
+            others.append(self.context(*context))
+        encoded = encoded[:, None] if encoded.shape.rank == 2 else encoded
+        inputs = tf.concat([encoded, *(each[:, None] for each in others)], 1)
+        if noise is not None:
+            inputs *= noise.dropout_mask(tf.shape(user), DROPOUT)[:, None]
+        return unit(self.tower(inputs))
+
+    def _typed(self, history: EmbeddedHistory) -> EmbeddedHistory:
+        """An event's type scales and shifts its item's vector, so a view and a purchase differ."""
+        vectors, latest, past = history.vectors, history.latest, history.past
+        if latest.types is None:
+            return history
+        gains, offsets = (
+            tf.gather(tf.convert_to_tensor(table), latest.types + 1)
+            for table in (self.type_gains, self.type_offsets)
+        )
+        # Adam moves a weight by about its rate a step, and a gain must be able to change sign.
+        events = tf.gather(vectors, latest.items) * (1 + 10 * gains) + offsets
+        vectors = tf.concat([events, tf.gather(vectors, past.items)], 0)
+        own, rest = tf.split(tf.range(tf.shape(vectors)[0]), [tf.size(latest.items), -1], num=2)
+        return EmbeddedHistory(
+            vectors, latest._replace(items=own), past._replace(items=rest), history.length
+        )

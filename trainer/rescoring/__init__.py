@@ -1,0 +1,1 @@
+"""The second stage, which reorders the candidates that the towers find."""

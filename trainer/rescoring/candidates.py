@@ -1,0 +1,41 @@
+"""The candidates of held-out queries, as a served model would gather them."""
+
+import numpy as np
+
+from trainer.evaluation.queries import Queries
+from trainer.ops.top import best
+from transforms.arrays import windows
+
+SCORES_AT_ONCE = 1 << 24
+
+
+def pool_size(items: int) -> int:
+    """How many candidates the towers find. Each one costs a large index time."""
+    return 400 if items <= 200_000 else 200
+
+
+def seen_pairs(queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+    """The query and the item of each past event."""
+    splits, at = windows(queries.past_starts, queries.past_ends)
+    return np.repeat(np.arange(len(queries)), np.diff(splits)), queries.past_items[at]
+
+
+def candidates(
+    query_vectors: np.ndarray,
+    item_vectors: np.ndarray,
+    active: np.ndarray,
+    seen: tuple[np.ndarray, np.ndarray] | None,
+    count: int,
+    joiners: np.ndarray,
+) -> np.ndarray:
+    """[B, count + ?] identities: the towers' best, best first, and then the joiners.
+
+    -1 stands where an item is inactive or seen, or is among the best already.
+    """
+    scores = query_vectors @ item_vectors.T
+    scores[:, np.flatnonzero(~active)] = -np.inf
+    if seen is not None:
+        scores[seen] = -np.inf
+    pool = np.stack([best(row, count) for row in scores])
+    found = np.concatenate([pool, joiners], 1).astype(np.int32)
+    return np.where(np.take_along_axis(scores, found, 1) > -np.inf, found, -1)

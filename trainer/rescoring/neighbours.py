@@ -1,0 +1,46 @@
+"""Keeps the table of neighbours up to date as training moves through the log."""
+
+import numpy as np
+
+from trainer.inputs.pasts import Pasts
+from trainer.training.archive import Arrays
+from transforms.arrays import windows
+from transforms.cooccurrence.neighbours import Neighbours, Sequences, reach, width
+from transforms.cooccurrence.stored_neighbours import StoredNeighbours
+from transforms.dataset import Dataset
+
+
+class NeighbourCounts:
+    """The pairs among the events before `until`."""
+
+    def __init__(self, dataset: Dataset, pasts: Pasts, items: int, state: Arrays) -> None:
+        """Starts from a checkpoint's `state`, or else from what the Beam job counted."""
+        self._dataset, self._pasts = dataset, pasts
+        self._reach = reach(sum(day.examples for day in dataset.days))
+        if state:
+            self.until, table = int(state["until"]), table_in(state)
+        elif stored := StoredNeighbours.usable(dataset):
+            self.until, table = stored.until, stored.load(dataset)
+        else:
+            self.until, table = dataset.days[0].first_time, Neighbours.empty(items, width(items))
+        self.table = table.grown(items)
+
+    def advance(self, until: int) -> None:
+        if until <= self.until:
+            return
+        events, pasts = self._dataset.interactions(self.until, until), self._pasts
+        users = np.unique(events.user[events.label & (events.user >= 0)])
+        (starts, middles), (_, stops) = (pasts.before(users, t) for t in (self.until, until))
+        splits, at = windows(np.maximum(starts, middles - self._reach), stops)
+        user, times = np.repeat(users, np.diff(splits)), pasts.times[at]
+        by_user = Sequences.of(user, pasts.items[at], times, times >= self.until)
+        seeded = Sequences.of_seeds(events.seed_item[events.label], events.item[events.label])
+        self.table.add(Sequences.joined([by_user, seeded]), self._reach)
+        self.until = until
+
+    def state(self) -> Arrays:
+        return vars(self.table) | {"until": np.array(self.until)}
+
+
+def table_in(state: Arrays) -> Neighbours:
+    return Neighbours(state["items"], state["counts"], state["totals"])

@@ -1,0 +1,57 @@
+"""What the second stage knows of each item, as it stood at one moment."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from trainer.ops.top import best
+from trainer.trend.counts import HALF_LIVES, MINUTE, Counts
+from trainer.trend.forecast import Forecast
+from transforms.cooccurrence.neighbours import Neighbours
+
+HOUR = 60 * MINUTE
+NEWEST = 48
+ITEM_SIGNALS = {
+    "trend": HALF_LIVES + 1,
+    "age": 4,
+    "repeat rate": 1,
+}
+
+
+class Tables(NamedTuple):
+    """Row 0 stands for padding and for unknown items, and row i + 1 for the identity i."""
+
+    signals: tf.Tensor  # [1 + N, ?]: see `ITEM_SIGNALS`
+    born: tf.Tensor  # [1 + N]: the release or else the first event, in hours from now; or NaN
+    neighbours: tf.Tensor  # [1 + N, K]: rows
+    weights: tf.Tensor  # [1 + N, K, 2]: around, and after
+    newest: tf.Tensor  # rows: the items released closest to now, where release times are known
+
+
+def item_columns(counts: Counts, forecast: Forecast, dated: np.ndarray) -> dict[str, np.ndarray]:
+    """The tables that follow from the counts. `dated` marks active items with a release time."""
+    age, seen_for = forecast.ages() / HOUR, (counts.until - counts.first_time) / HOUR
+    signals = [
+        *np.log(counts.decayed + 0.1),
+        np.log1p(counts.targets),
+        np.arcsinh(np.nan_to_num(age)),
+        np.isnan(age),
+        np.arcsinh(np.nan_to_num(seen_for)),
+        np.isnan(seen_for),
+        np.log((counts.repeats + 0.5) / (counts.positives - counts.repeats + 2)),
+    ]
+    items = np.flatnonzero(dated)
+    return {
+        "signals": np.pad(np.array(signals, np.float32).T, [(1, 0), (0, 0)]),
+        "born": np.append(np.nan, -np.where(np.isnan(age), seen_for, age)).astype(np.float32),
+        "newest": items[best(-np.abs(age[items]), NEWEST)].astype(np.int32) + 1,
+    }
+
+
+def tables_of(columns: dict[str, np.ndarray], neighbours: Neighbours) -> Tables:
+    near = {
+        "neighbours": np.pad(neighbours.items + 1, [(1, 0), (0, 0)]),
+        "weights": np.pad(neighbours.weights().astype(np.float16), [(1, 0), (0, 0), (0, 0)]),
+    }
+    return Tables(**{name: tf.constant(array) for name, array in (columns | near).items()})

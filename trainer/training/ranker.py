@@ -1,0 +1,104 @@
+"""Both stages together: how the model, as it stands, ranks held-out queries."""
+
+import numpy as np
+
+from trainer.evaluation.queries import Queries
+from trainer.evaluation.ranking import DEPTH, ranks
+from trainer.rescoring.neighbours import NeighbourCounts
+from trainer.rescoring.signals import MOST_TYPES, Shape
+from trainer.rescoring.stage import Moment, SecondStage
+from trainer.rescoring.tables import item_columns, tables_of
+from trainer.training.archive import Arrays, prefixed, within
+from trainer.training.learner import Learner
+from trainer.training.snapshot import Snapshot, Trial
+
+
+class Ranker:
+    """The first stage alone, for a model without a second."""
+
+    def __init__(self, learner: Learner) -> None:
+        self.learner = learner
+
+    def snapshot(
+        self, queries: Queries, since: int, depth: int, frequencies: tuple[np.ndarray, np.ndarray]
+    ) -> tuple[Snapshot, Trial]:
+        vectors = self.learner.vectors(queries)
+        lists = self._lists(queries, vectors, max(depth, DEPTH))
+        trial = Trial(queries, since, self._ranks(queries, vectors, lists))
+        return Snapshot(queries, since, *vectors, *frequencies, lists), trial
+
+    def ranks(self, queries: Queries) -> np.ndarray:
+        """Each target's rank. Any beyond `DEPTH` is given as `DEPTH + 1`."""
+        vectors = self.learner.vectors(queries)
+        return self._ranks(queries, vectors, self._lists(queries, vectors, DEPTH))
+
+    def collect(self, since: int, until: int, limit: int) -> None:
+        """Keeps examples for the second stage, from events that nothing has learned or counted."""
+
+    def learn(self) -> None:
+        """Lets the second stage learn the examples that were collected."""
+
+    def state(self) -> Arrays:
+        return {}
+
+    def _lists(
+        self, queries: Queries, vectors: tuple[np.ndarray, np.ndarray], depth: int
+    ) -> np.ndarray | None:
+        return None
+
+    def _ranks(
+        self, queries: Queries, vectors: tuple[np.ndarray, np.ndarray], lists: np.ndarray | None
+    ) -> np.ndarray:
+        learner = self.learner
+        if lists is None:
+            return ranks(*vectors, queries, learner.active, learner.settings.exclude_seen, DEPTH)
+        found = lists[:, :DEPTH] == queries.item[:, None]
+        return np.where(found.any(1), found.argmax(1), DEPTH) + 1
+
+
+class TwoStageRanker(Ranker):
+    def __init__(self, learner: Learner, state: Arrays) -> None:
+        """`state` is empty for a new second stage."""
+        super().__init__(learner)
+        settings, sizes, catalogue = learner.settings, learner.sizes, learner.catalogue
+        self.shape = Shape(not settings.exclude_seen, min(sizes.event_types, MOST_TYPES))
+        if state:
+            self.shape = self.shape._replace(event_types=int(state["shape"][1]))
+        self.stage = SecondStage(settings, self.shape, sizes.has_seed_item, learner.active)
+        if state:
+            self.stage.restore(within(state, "stage/"))
+        counted = within(state, "neighbours/")
+        self._neighbours = NeighbourCounts(
+            learner.dataset, learner.pasts, len(learner.active), counted
+        )
+        self._dated = catalogue.active & ~np.isnan(catalogue.released_at) & learner.dataset.timed
+
+    def collect(self, since: int, until: int, limit: int) -> None:
+        queries = self.learner.queries(since, until, limit)
+        self.stage.collect(self._moment(queries, self.learner.vectors(queries)))
+
+    def learn(self) -> None:
+        self.stage.learn()
+
+    def state(self) -> Arrays:
+        parts = prefixed("items/", self._columns()) | prefixed("stage/", self.stage.state())
+        parts |= prefixed("neighbours/", self._neighbours.state())
+        return prefixed("rescoring/", parts | {"shape": np.array(self.shape)})
+
+    def _lists(
+        self, queries: Queries, vectors: tuple[np.ndarray, np.ndarray], depth: int
+    ) -> np.ndarray | None:
+        return self.stage.lists(self._moment(queries, vectors), depth) if self.stage.helps else None
+
+    def _columns(self) -> Arrays:
+        self._neighbours.advance(self.learner.counts.until)
+        return item_columns(self.learner.counts, self.learner.forecast, self._dated)
+
+    def _moment(self, queries: Queries, vectors: tuple[np.ndarray, np.ndarray]) -> Moment:
+        return Moment(queries, *vectors, tables_of(self._columns(), self._neighbours.table))
+
+
+def ranker_of(learner: Learner, weights: Arrays) -> Ranker:
+    if not learner.settings.rescore:
+        return Ranker(learner)
+    return TwoStageRanker(learner, within(weights, "rescoring/"))

@@ -1,0 +1,1 @@
+"""What was popular when, and what will be next."""

@@ -1,0 +1,135 @@
+"""Each item's expected share of the next events, checked against what recent forecasts missed."""
+
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from trainer.trend.counts import HALF_LIVES, MINUTE, Counts
+from transforms.columns import Catalogue
+
+EVIDENCE = 5  # Recent counts well above this overrule the longer view.
+PERSISTENCE = 0.75  # The power of a correction that is kept: part of any surge will pass.
+BACKTESTS = 8
+BACKTEST_SHARE = 0.01  # of the log, and at most a week
+WORTHWHILE = 0.02  # what a shorter half-life must add to the log-likelihood of an event
+AGE_STEP, AGE_BANDS = 5 * MINUTE, 24  # Each band of age is twice as wide as the one before.
+TRUSTED_EVENTS = 20  # A group's own record counts half after so many events.
+YEAR = 365.25 * 24 * 60 * MINUTE
+_GROUPS = 2 * 2 * 2 * AGE_BANDS  # without or with events, with or without a date, early or late
+
+
+class Backtest(NamedTuple):
+    """One stretch of the log, by item."""
+
+    group: np.ndarray
+    expected: np.ndarray
+    observed: np.ndarray
+
+
+class Forecast:
+    def __init__(self, counts: Counts, catalogue: Catalogue) -> None:
+        self._counts, self._active = counts, catalogue.active
+        years = (catalogue.released.astype(float) - 1970) * YEAR
+        released = np.where(np.isnan(catalogue.released_at), years, catalogue.released_at)
+        self._released = released if counts.dataset.timed else np.full(len(released), np.nan)
+        bags = catalogue.features
+        shape = (len(released), bags.size)
+        self._tokens = csr_array((np.abs(bags.weights), bags.values, bags.splits), shape)
+        timeline = counts.timeline
+        week = timeline.usual_events_in(7 * 24 * 60 * MINUTE)
+        self._stretch = max(min(BACKTEST_SHARE * timeline.events, week), 100)
+        self._tests: deque[Backtest] = deque(maxlen=BACKTESTS + 2)
+        self._likelihood = np.zeros(HALF_LIVES + 1)  # a mean over events, by half-lives used
+        self._tested = 0.0
+
+    def advance(self, until: int) -> None:
+        """Advances the counts. The last stretches before `until` are forecast first."""
+        counts, timeline = self._counts, self._counts.timeline
+        edges = [timeline.before(until, n * self._stretch) for n in range(BACKTESTS, 0, -1)]
+        counts.advance(max(edges[0], counts.until))
+        for edge in (*edges[1:], until):
+            if edge > counts.until:
+                self._backtest(edge)
+
+    def shares(self) -> np.ndarray:
+        """The counts' own forecast, corrected by how items of each age and kind really did."""
+        share, group = self._cascade()[self._depth()], self._groups()
+        if self._tests:
+            lift = self._lift_by_group()
+            share *= lift[group]
+            new = group < _GROUPS // 2
+            share[new] *= self._lift_by_kind(lift)[new]
+        return share / share.sum()
+
+    def ages(self) -> np.ndarray:
+        """Microseconds since each item's release: negative before it, and NaN where unknown."""
+        return self._counts.until - self._released
+
+    def _cascade(self) -> np.ndarray:
+        """[1 + half-lives, items]: the forecast after each shorter half-life has corrected it.
+
+        One corrects as far as its counts can show the estimate wrong (a Gamma-Poisson update), so
+        best-sellers follow the last days and the tail the last months.
+        """
+        shares = [self._counts.shares().astype(np.float32)]
+        for counts in self._counts.decayed.astype(np.float32):
+            lift = (counts + EVIDENCE) / (counts.sum() * shares[-1] + EVIDENCE)
+            share = shares[-1] * lift**PERSISTENCE
+            shares.append(share / share.sum())
+        return np.array(shares)
+
+    def _depth(self) -> int:
+        """How many half-lives the log's pace calls for."""
+        return int(np.argmax(self._likelihood >= self._likelihood.max() - WORTHWHILE))
+
+    def _groups(self) -> np.ndarray:
+        """By whether an item has events, and by the time since its release or first event."""
+        counts, age = self._counts, self.ages()
+        undated = np.isnan(age)
+        age = np.nan_to_num(np.where(undated, counts.until - counts.first_time, age))
+        band = np.minimum(np.log2(1 + np.abs(age) / AGE_STEP), AGE_BANDS - 1).astype(np.int16)
+        return (((counts.targets > 0) * 2 + undated) * 2 + (age < 0)) * AGE_BANDS + band
+
+    def _backtest(self, until: int) -> None:
+        counts = self._counts
+        shares, group, before = self._cascade(), self._groups(), counts.totals()
+        counts.advance(until)
+        observed = (counts.totals() - before) * self._active
+        known = group >= _GROUPS // 2
+        hit = np.flatnonzero(known & (observed > 0))
+        if events := observed[hit].sum():
+            likelihood = np.log(shares[:, hit] / (shares @ known)[:, None]) @ observed[hit] / events
+            self._tested += events
+            self._likelihood += (likelihood - self._likelihood) * events / self._tested
+        expected = shares[self._depth()] * self._active
+        expected *= observed.sum() / max(expected.sum(), 1e-9)
+        self._tests.append(Backtest(group.astype(np.int16), expected, observed.astype("f")))
+
+    def _lift_by_group(self) -> np.ndarray:
+        """Observed over expected events. A small group leans on all new, or all known, items."""
+        observed, expected = (
+            np.sum(
+                [np.bincount(t.group, getattr(t, name), _GROUPS) for t in self._tests], 0
+            ).reshape(2, -1)
+            for name in ("observed", "expected")
+        )
+        broad = (observed.sum(1) + 1) / (expected.sum(1) + 1)
+        return _shrunk(observed, expected * broad[:, None]).ravel() * np.repeat(broad, _GROUPS // 2)
+
+    def _lift_by_kind(self, by_group: np.ndarray) -> np.ndarray:
+        """For items without events: how those with the same features did, beyond their age."""
+        observed, expected = np.zeros((2, len(self._active)))
+        for test in self._tests:
+            new = test.group < _GROUPS // 2
+            observed += new * test.observed
+            expected += new * test.expected * by_group[test.group]
+        by_token = np.log(_shrunk(observed @ self._tokens, expected @ self._tokens))
+        return np.exp(self._tokens @ by_token / np.maximum(self._tokens.sum(1), 1))
+
+
+def _shrunk(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Their ratio, drawn towards 1 where both are small."""
+    doubt = TRUSTED_EVENTS**2 / (TRUSTED_EVENTS + np.maximum(observed, expected))
+    return (observed + doubt) / (expected + doubt)
