@@ -15,7 +15,7 @@ from configs.loading import load
 
 if TYPE_CHECKING:
     from towerline.init import propose
-    from towerline.jobs import batch, labelling_sheet, negatives
+    from towerline.jobs import batch, labelling_sheet, negatives, vectors
     from towerline.recommender import Recommendation, Recommender
     from towerline.stages import erase, evaluate, export, preprocess, rollback, run, train
     from transforms.negatives import balanced_negatives
@@ -23,7 +23,7 @@ else:
     # Imported on first use: Beam alone takes a second, which `--help` cannot spare.
     _HOMES = {
         "towerline.init": ("propose",),
-        "towerline.jobs": ("batch", "labelling_sheet", "negatives"),
+        "towerline.jobs": ("batch", "labelling_sheet", "negatives", "vectors"),
         "towerline.recommender": ("Recommendation", "Recommender"),
         "towerline.stages": (
             "erase",
@@ -64,4 +64,5 @@ __all__ = [
     "rollback",
     "run",
     "train",
+    "vectors",
 ]

@@ -4,7 +4,7 @@ import csv
 import json
 import signal
 from dataclasses import asdict
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Context, Exit, Option
 
@@ -24,13 +24,18 @@ def recommend(
     overrides: Overrides,
     user: Annotated[str, Option(help="Their stored past is the default history.")] = "",
     history: Annotated[str | None, Option(help="Item ids with commas, oldest first.")] = None,
+    history_events: Annotated[
+        str | None, Option(help="The type of each event of the history, with commas.")
+    ] = None,
+    recent: Annotated[str, Option(help="Item ids that came after the history.")] = "",
     seed_item: Annotated[str | None, Option(help="The item on screen.")] = None,
     context: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="A context feature. May be repeated.")
     ] = None,
     exclude: Annotated[str, Option(help="Item ids with commas.")] = "",
     require: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="As in genres=Comedy. All must hold.")
+        list[str] | None,
+        Option(metavar="CONDITION", help="As in genres=Comedy or price<20. All must hold."),
     ] = None,
     k: HowMany = 10,
     as_json: AsJson = False,
@@ -39,13 +44,20 @@ def recommend(
     config = load(path, overrides)
     values = _values(context or [])
     recommender = towerline.Recommender.load(config)
-    past = recommender.history(user) if history is None else _ids(history)
-    if user and history is None and not past:
+    if user and history is None and not recommender.history(user):
         say(f"User {user!r} has no stored history.")
-    named = filter(None, [*_ids(history or ""), seed_item])
+    named = filter(None, [*_ids(history or ""), *_ids(recent), seed_item])
     if unknown := [item for item in named if not recommender.in_catalogue(item)]:
         say(f"Not in the catalogue: {', '.join(map(repr, unknown[:10]))}.")
-    found = recommender.recommend(user, past, k, _ids(exclude), require or (), seed_item, values)
+    query: dict[str, Any] = {
+        "user": user,
+        "history": None if history is None else _ids(history),
+        "history_events": None if history_events is None else _ids(history_events),
+        "recent": _ids(recent),
+        "seed_item": seed_item,
+        "context": values,
+    }
+    found = recommender.recommend(**query, k=k, exclude=_ids(exclude), require=require or ())
     _show(found, as_json)
 
 
@@ -87,6 +99,14 @@ def batch(
     """Write every user's top k, as a Beam job."""
     config = load(path, overrides)
     print(*towerline.batch(config, to, format, k, beam.args), sep="\n")
+
+
+def vectors(
+    path: ConfigPath, overrides: Overrides, to: Annotated[str, Option(help="The folder to write.")]
+) -> None:
+    """Write item and user vectors as Parquet, for a vector database."""
+    config = load(path, overrides)
+    print(*towerline.vectors(config, to), sep="\n")
 
 
 def serve(
@@ -159,4 +179,4 @@ def _values(pairs: list[str]) -> dict[str, list[str]]:
 
 
 PANEL = "Use"
-COMMANDS = (recommend, similar, batch, serve, negatives, label)
+COMMANDS = (recommend, similar, batch, vectors, serve, negatives, label)

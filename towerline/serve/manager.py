@@ -1,6 +1,8 @@
 """Keeps the newest published version in service, and swaps it without dropping a request."""
 
+import ctypes
 import gc
+import sys
 import time
 import weakref
 
@@ -63,3 +65,5 @@ def _free(old: weakref.ref[Version]) -> None:
             break
         time.sleep(0.05)
     gc.collect()
+    if sys.platform == "linux":  # glibc keeps freed pages, so the process would seem to grow.
+        ctypes.CDLL(None).malloc_trim(0)

@@ -1,0 +1,78 @@
+"""The served version's item and user vectors, as Parquet files for a vector database."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from towerline.recommender.pasts import StoredPasts, calls
+from towerline.recommender.requests import batch
+from transforms.dataset import Dataset
+from transforms.runtime.progress import say
+from transforms.storage import files, versions
+from transforms.storage.store import read_table
+
+if TYPE_CHECKING:
+    from transforms.served import Served
+
+ITEMS_PER_CALL = 20_000
+USERS_PER_READ = 200_000
+TOWER_WIDTH = 100
+"""What a row of a request costs beyond its history."""
+
+
+def write_vectors(output: str, to: str) -> list[str]:
+    from transforms.served import Served
+
+    version, dataset = versions.newest(output), Dataset.open(output)
+    with versions.on_local_disk(version) as folder:
+        model = Served(folder, optimised=False)
+    items = read_table(files.join(version, versions.ITEMS), ["id", "title"])
+    catalogue = dataset.catalogue()  # A version also lists the items that it withholds.
+    items = items.filter(pc.is_in(items["id"], catalogue.ids.filter(catalogue.active)))
+    tables = {"items": _items(model, items), "users": _users(model, dataset)}
+    paths = [files.join(to, f"{name}.parquet") for name in tables]
+    for path, parts in zip(paths, tables.values(), strict=True):
+        _write(path, parts)
+    say(f"Wrote the vectors of {version}. Search them by inner product.")
+    return paths
+
+
+def _items(model: "Served", items: pa.Table) -> Iterator[pa.Table]:
+    for start in range(0, len(items) or 1, ITEMS_PER_CALL):
+        some = items.slice(start, ITEMS_PER_CALL)
+        ids = some["id"].to_pylist() or [""]  # The model refuses a request of no rows.
+        vectors = model.call("embed_item", {"item_id": ids})["embedding"][: len(some)]
+        yield some.append_column("vector", _column(vectors))
+
+
+def _users(model: "Served", dataset: Dataset) -> Iterator[pa.Table]:
+    """From each user's whole past, with no context and no seed item."""
+    users = [user for user in dataset.ids("users").to_pylist() if user]  # Erased users are "".
+    none = model.call("embed_query", {"user_id": [""]})["embedding"][:0]
+    for start in range(0, len(users) or 1, USERS_PER_READ):
+        some = users[start : start + USERS_PER_READ]
+        pasts, vectors = StoredPasts(dataset, some), [none]
+        for rows in calls(pasts.lengths + TOWER_WIDTH):
+            request = batch(some[rows.start : rows.stop], [pasts[row] for row in rows], {})
+            vectors.append(model.call("embed_query", request)["embedding"])
+        ids = pa.array(some, pa.large_string())
+        yield pa.table({"id": ids, "vector": _column(np.concatenate(vectors))})
+
+
+def _column(vectors: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
+
+
+def _write(path: str, parts: Iterable[pa.Table]) -> None:
+    first = next(parts := iter(parts))
+    with (
+        files.writing(path) as file,
+        pq.ParquetWriter(file, first.schema, use_dictionary=False) as writer,
+    ):
+        writer.write_table(first)
+        for part in parts:
+            writer.write_table(part)
