@@ -26,6 +26,8 @@ class Feature(Section):
     """What stands between the values in a multi_hot cell. Lists need none."""
     weights: str | None = None
     """A parallel column with one weight for each value of a multi_hot cell."""
+    strict: bool = Field(True, repr=False, exclude_if=bool)  # Unseen by fingerprints while true.
+    """If false, a numeric cell such as `2 - 4` counts as missing, and its row is kept."""
 
     @model_validator(mode="after")
     def _only_lists_have_weights(self) -> Self:
@@ -37,8 +39,10 @@ class Feature(Section):
 class Table(Section):
     path: str
     """A file, folder or glob: local, or on any Beam file system."""
-    format: Literal["csv", "jsonl", "parquet"] | None = None
+    format: Literal["csv", "jsonl", "parquet", "excel"] | None = None
     """By default the file's ending decides, and an unknown ending means delimited text (csv)."""
+    sheet: str | None = Field(None, exclude_if=_is_empty)
+    """A workbook's sheet. By default, the first that has the columns and all with its header."""
     encoding: str = "utf-8"
     """The encoding of text files, such as cp1252, utf-16 or shift_jis."""
     separator: str | None = Field(None, min_length=1, max_length=8)
@@ -111,10 +115,11 @@ class Table(Section):
 
 
 class Log(Table):
-    user: str | None = None
-    """The column that says who acted. Optional when seed_item is given."""
+    user: str | tuple[str, ...] | None = None
+    """The column that says who acted, or several, of which the first that is filled counts.
+    Optional when seed_item is given."""
     item: str
-    """The column that says which item they chose."""
+    """The column that says which item they chose. A list gives one event for each element."""
     time: str | None = None
     """The column that says when. Without it there is one shard and a seeded random hold-out."""
     event: str | None = Field(None, exclude_if=_is_empty)
@@ -136,11 +141,20 @@ class Log(Table):
     max_gap_days: int = Field(366, ge=1)
     """A few rows dated further than this from all the rest are set aside as stray."""
 
+    @property
+    def user_columns(self) -> tuple[str, ...]:
+        return (self.user,) if isinstance(self.user, str) else self.user or ()
+
+    @field_validator("user")
+    @classmethod
+    def _one_alone(cls, user: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        return user[0] if isinstance(user, tuple) and len(user) == 1 else user or None
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if not self.user and not self.seed_item:
             raise ValueError("name a `user` column, a `seed_item` column or both")
-        if self.item in (self.user, self.seed_item):
+        if self.item in (*self.user_columns, self.seed_item):
             raise ValueError(f"`item` needs a column of its own, and {self.item!r} is named twice")
         if self.rewards and not self.reward:
             raise ValueError("`rewards` needs `reward` to name the column of event types")

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 from configs.errors import UserError
 from towerline.init.sample import Sample, words_of
 from transforms.reading import values
-from transforms.reading.spellings import patterns_for
 from transforms.reading.times import DAY, TimeColumn
+from transforms.reading.times.spellings import patterns_for
 
 ROLES = ("user", "item", "seed_item", "time", "session", "label")
 _USERS = (

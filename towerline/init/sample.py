@@ -14,8 +14,8 @@ from configs.mistakes import describe
 from configs.tables import Table
 from towerline.init.draft import Draft
 from transforms.reading import Piece, list_files, values
-from transforms.reading.cells import plain
 from transforms.reading.formats import read_cells, stored_names
+from transforms.reading.formats.cells import plain
 from transforms.reading.sources import partitions_of
 
 FILES, ROWS = 24, 240_000

@@ -1,19 +1,20 @@
 """Users' tables, however they were saved, as Arrow batches in one normal form.
 
-A file is found (`sources`), cut into cells (`delimited`, `json_lines`, `parquet`), and given
-meaning (`log`, `entities`). `rules` holds what can be judged only on a whole table.
+A file is found (`sources`), cut into cells (`formats`), and given meaning (`log`, `entities`).
+`rules` holds what can be judged only on a whole table.
 """
 
 from transforms.reading.checks import check
 from transforms.reading.entities import read_entities, read_text_columns
 from transforms.reading.formats import Piece, pieces
 from transforms.reading.log import log_schema, read_log
+from transforms.reading.rows import SET_ASIDE, Batch
 from transforms.reading.rules import (
     check_catalogue_match,
+    check_items_recur,
     check_malformed,
     stray_days,
 )
-from transforms.reading.sieve import SET_ASIDE, Batch
 from transforms.reading.sources import NoFiles, SourceFile, list_files
 from transforms.reading.times import day_of
 
@@ -25,6 +26,7 @@ __all__ = [
     "SourceFile",
     "check",
     "check_catalogue_match",
+    "check_items_recur",
     "check_malformed",
     "day_of",
     "list_files",

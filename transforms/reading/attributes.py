@@ -11,38 +11,38 @@ from configs.tables import Items
 from transforms.arrays import whole
 from transforms.entities import ATTRIBUTE
 from transforms.reading import values
-from transforms.reading.features import as_lists
-from transforms.reading.sieve import Sieve
+from transforms.reading.features import feature_numbers
+from transforms.reading.rows import RowReader
 from transforms.reading.values import NO_TEXT, mask, matches
 
 _SEPARATOR = "|"
 
 
-def release(sieve: Sieve, column: str) -> tuple[pa.Array, pa.Array]:
+def release(reader: RowReader, column: str) -> tuple[pa.Array, pa.Array]:
     """Each row's year, and its time in microseconds where the cell gives more than a year."""
-    cells = sieve.cells(column)
+    cells = reader.cells(column)
     years = values.years(cells)
     if not pa.types.is_temporal(cells.type):
         words = values.texts(cells)
-        short = r"\d{1,4}" if sieve.table.time_format else r"\d{1,7}"
+        short = r"\d{1,4}" if reader.table.time_format else r"\d{1,7}"
         cells = pc.if_else(matches(words, rf"^-?{short}([.,]0+)?$|\)$"), NO_TEXT, words)
     try:
-        times = sieve.time_column(column).read(cells)
+        times = reader.time_column(column).read(cells)
     except UserError:  # Across many years, it hardly matters that day and month stay unsettled.
         if pc.count_distinct(years).as_py() <= 2:
             raise
         times = pa.nulls(len(cells), pa.int64())
-    of_times = pc.year(times.cast(pa.timestamp("us", sieve.table.timezone))).cast(pa.float32())
+    of_times = pc.year(times.cast(pa.timestamp("us", reader.table.timezone))).cast(pa.float32())
     return pc.coalesce(years, of_times), times.cast(pa.float64(), safe=False)
 
 
-def read(sieve: Sieve, table: Items) -> Iterator[tuple[str, pa.Array]]:
+def read(reader: RowReader, table: Items) -> Iterator[tuple[str, pa.Array]]:
     """Numeric features with all their digits, and the columns of `filters` as text."""
     for name, feature in table.features.items():
         if feature.type == "numeric":
-            yield name, sieve.numbers(feature.column or name)
+            yield name, feature_numbers(reader, feature.column or name, feature)
     for name in _own_filters(table):
-        cells = sieve.cells(name, lists=True)
+        cells = reader.cells(name, lists=True)
         if values.is_list(cells):
             cells = pc.binary_join(cells.cast(pa.list_(pa.string())), _SEPARATOR)
         yield name, values.texts(cells)
@@ -74,7 +74,7 @@ def _typed(words: pa.Array, decimal: str | None) -> pa.Array:
         return numbers
     if not matches(words, r"\||^\[.*\]$").any():
         return values.ids(words).values
-    lists = as_lists(words, _SEPARATOR)
+    lists = values.lists(words, _SEPARATOR)
     entries = values.ids(lists.flatten()).values
     owners = pc.list_parent_indices(lists).to_numpy()[mask(entries.is_valid())]
     splits = np.searchsorted(owners, np.arange(len(lists) + 1)).astype(np.int32)

@@ -5,15 +5,15 @@ from configs.tables import Log
 from transforms.reading.entities import entity_columns
 from transforms.reading.formats import Piece
 from transforms.reading.log import read_log
+from transforms.reading.rows import Batch, row_readers
 from transforms.reading.rules import check_malformed, check_some_used
-from transforms.reading.sieve import Batch, sieves
 from transforms.reading.sources import SourceFile, list_files
 
 
 def check(config: Config) -> None:
     """Files and columns exist, and the log has rows that can be read as the config says."""
     for table in filter(None, (config.items, config.users)):
-        next(sieves(Piece(list_files(table)[0].path), table, entity_columns(table)), None)
+        next(row_readers(Piece(list_files(table)[0].path), table, entity_columns(table)), None)
     found = list_files(config.log)
     _check_log(config.log, found)
     if len(found) > 1:  # An export that changes, changes in its newest file.

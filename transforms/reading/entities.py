@@ -12,8 +12,8 @@ from transforms.entities import ATTRIBUTE
 from transforms.reading import attributes, values
 from transforms.reading.features import bags, feature_columns, feature_fields, read_features
 from transforms.reading.formats import Piece
+from transforms.reading.rows import Batch, RowReader, row_readers
 from transforms.reading.rules import check_malformed, check_some_used
-from transforms.reading.sieve import Batch, Sieve, sieves
 from transforms.reading.sources import list_files
 from transforms.reading.values import mask
 
@@ -33,15 +33,17 @@ def read_entities(table: Users) -> Batch:
     fixed += [("released_at", pa.float64())]
     schema = pa.schema([*fixed, *feature_fields(table.features, "feature.")])
 
-    def convert(sieve: Sieve) -> pa.Table:
-        ids = sieve.ids(table.id)
-        sieve.unused(mask(ids.is_null()), "no id")
-        titles = values.texts(sieve.cells(title, lists=True)) if title else pa.nulls(len(sieve))
-        sieve.unused(_is_total(ids, titles), "a spreadsheet's total")
-        dates = attributes.release(sieve, released) if released else [pa.nulls(len(sieve))] * 2
-        rows = pa.table([ids, titles, *dates, *read_features(sieve, table.features)], schema=schema)
+    def convert(reader: RowReader) -> pa.Table:
+        ids = reader.ids(table.id)
+        reader.unused(mask(ids.is_null()), "no id")
+        titles = values.texts(reader.cells(title, lists=True)) if title else pa.nulls(len(reader))
+        reader.unused(_is_total(ids, titles), "a spreadsheet's total")
+        dates = attributes.release(reader, released) if released else [pa.nulls(len(reader))] * 2
+        rows = pa.table(
+            [ids, titles, *dates, *read_features(reader, table.features)], schema=schema
+        )
         if isinstance(table, Items):
-            for name, cells in attributes.read(sieve, table):
+            for name, cells in attributes.read(reader, table):
                 rows = rows.append_column(ATTRIBUTE + name, cells)
         return rows
 
@@ -60,8 +62,8 @@ def read_entities(table: Users) -> Batch:
 def read_text_columns(table: Table, names: Sequence[str]) -> pa.Table:
     """The named columns, spelled as ids are, and null where a cell is empty."""
 
-    def convert(sieve: Sieve) -> pa.Table:
-        return pa.table({name: sieve.ids(name) for name in names})
+    def convert(reader: RowReader) -> pa.Table:
+        return pa.table({name: reader.ids(name) for name in names})
 
     # A caller that gets no rows set aside could not account for them.
     return _read_whole(table.model_copy(update={"max_malformed": 0}), names, convert).rows
@@ -81,12 +83,12 @@ def _title_and_release(table: Users) -> tuple[str | None, str | None]:
 
 
 def _read_whole(
-    table: Table, wanted: Iterable[str | None], convert: Callable[[Sieve], pa.Table]
+    table: Table, wanted: Iterable[str | None], convert: Callable[[RowReader], pa.Table]
 ) -> Batch:
     batches = [
-        sieve.finish(convert(sieve))
+        reader.finish(convert(reader))
         for file in list_files(table)
-        for sieve in sieves(Piece(file.path), table, wanted)
+        for reader in row_readers(Piece(file.path), table, wanted)
     ]
     check_some_used(table, batches)
     rows = pa.concat_tables(batch.rows for batch in batches)

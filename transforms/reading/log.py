@@ -1,16 +1,19 @@
 """The interaction log in normal form."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from configs.errors import UserError
 from configs.tables import Log
 from transforms.reading import values
+from transforms.reading.elements import one_row_each
 from transforms.reading.features import feature_columns, feature_fields, read_features
-from transforms.reading.formats import Piece
-from transforms.reading.sieve import Batch, Sieve, sieves
+from transforms.reading.formats import Piece, fields_of
+from transforms.reading.rows import Batch, RowReader, row_readers
 from transforms.reading.values import mask
 
 
@@ -24,47 +27,70 @@ def log_schema(log: Log) -> pa.Schema:
 
 def read_log(piece: Piece, log: Log) -> Iterator[Batch]:
     """Streams a piece of the log. Each row it holds is either used or set aside."""
-    id_columns = (log.user, log.item, log.seed_item, log.session)
-    facts = (log.time, log.reward, log.label, log.event)
-    wanted = (*id_columns, *facts, *feature_columns(log.context))
-    for sieve in sieves(piece, log, wanted):
-        user, item, seed_item, session = (
-            sieve.ids(name) if name else pa.nulls(len(sieve), pa.string()) for name in id_columns
+    id_columns, facts = (log.item, log.seed_item, log.session), (log.time, log.reward, log.label)
+    wanted = (*log.user_columns, *id_columns, *facts, log.event, *feature_columns(log.context))
+    listed = {name: f for name, f in log.context.items() if f.type in ("multi_hot", "vector")}
+    events = partial(one_row_each, item=log.item, whole={*filter(None, feature_columns(listed))})
+    for reader in row_readers(piece, log, wanted, events):
+        _refuse_records(reader, log.item)
+        user = _users(reader, log.user_columns)
+        item, seed_item, session = (
+            reader.ids(name) if name else pa.nulls(len(reader), pa.string()) for name in id_columns
         )
-        sieve.unused(mask(item.is_null()), "no item")
+        reader.unused(mask(item.is_null()), "no item")
         anonymous = mask(user.is_null()) & mask(seed_item.is_null())
-        sieve.unused(anonymous, "no user" if log.user else "no seed item")
-        time = sieve.times(log.time) if log.time else pa.nulls(len(sieve), pa.int64())
-        label = _labels(sieve, log.label)
-        reward = _rewards(sieve, log, label)
-        event = [sieve.ids(log.event).fill_null("")] if log.event else []
-        context = read_features(sieve, log.context)
+        reader.unused(anonymous, "no user" if log.user else "no seed item")
+        time = reader.times(log.time) if log.time else pa.nulls(len(reader), pa.int64())
+        label = _labels(reader, log.label)
+        reward = _rewards(reader, log, label)
+        event = [reader.ids(log.event).fill_null("")] if log.event else []
+        context = read_features(reader, log.context)
         columns = [user, item, seed_item, session, time, reward, label, *event, *context]
-        yield sieve.finish(pa.table(columns, schema=log_schema(log)))
+        yield reader.finish(pa.table(columns, schema=log_schema(log)))
 
 
-def _labels(sieve: Sieve, column: str | None) -> np.ndarray:
+def _refuse_records(reader: RowReader, item: str) -> None:
+    first = reader.cells(item).drop_null()[:100]
+    if fields := list(fields_of(item, first, reader.path)):
+        raise UserError(
+            f"Column {item!r} of {reader.path} holds records, not ids. "
+            f"Set `item` to one of their fields: {', '.join(fields[:20])}."
+        )
+
+
+def _users(reader: RowReader, columns: tuple[str, ...]) -> pa.Array:
+    """The first column that is filled. Among several, a word such as NULL fills none."""
+    users = pa.nulls(len(reader), pa.string())
+    for name in columns:
+        found = reader.ids(name, used=mask(users.is_null()))
+        if len(columns) == 1:
+            return found
+        users = pc.coalesce(users, values.present(found))
+    return users
+
+
+def _labels(reader: RowReader, column: str | None) -> np.ndarray:
     if not column:
-        return np.ones(len(sieve), bool)
-    labels = values.flags(sieve.cells(column)).values
-    sieve.malformed(mask(labels.is_null()), f"{column} is not 1 or 0, true or false, yes or no")
+        return np.ones(len(reader), bool)
+    labels = values.flags(reader.cells(column)).values
+    reader.malformed(mask(labels.is_null()), f"{column} is not 1 or 0, true or false, yes or no")
     return mask(labels)
 
 
-def _rewards(sieve: Sieve, log: Log, chosen: np.ndarray) -> np.ndarray:
+def _rewards(reader: RowReader, log: Log, chosen: np.ndarray) -> np.ndarray:
     """A row that was shown and skipped earned nothing, and has the weight 1."""
     if not log.reward:
-        return np.ones(len(sieve), np.float32)
+        return np.ones(len(reader), np.float32)
     if log.rewards:
         types, known = (
             pc.utf8_lower(values.ids(names).values)
-            for names in (sieve.cells(log.reward), pa.array(list(log.rewards)))
+            for names in (reader.cells(log.reward), pa.array(list(log.rewards)))
         )
         found = pa.array(log.rewards.values(), pa.float64()).take(pc.index_in(types, known))
         missing = f"{log.reward} is not in `rewards`"
     else:
-        found, missing = sieve.numbers(log.reward), "no reward"
+        found, missing = reader.numbers(log.reward), "no reward"
     reward = np.where(chosen, found.to_numpy(zero_copy_only=False), 1)
-    sieve.unused(np.isnan(reward), missing)
-    sieve.unused(reward < 0, "negative reward")
+    reader.unused(np.isnan(reward), missing)
+    reader.unused(reward < 0, "negative reward")
     return np.clip(reward, 0, log.max_reward).astype(np.float32)

@@ -6,13 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from configs.config import Config
 from configs.errors import UserError
 from configs.tables import Table
-from transforms.reading.sieve import Batch
+from transforms.reading.rows import Batch
 from transforms.reading.values import mask
 
 STRAY_SHARE = 0.05
 MIN_CATALOGUE_MATCH = 0.1
+MIN_RECURRING, _FEWEST_EVENTS = 0.05, 30
 _PLACEHOLDERS_UNTIL, _PLACEHOLDERS_FROM = 2, 47_117  # 1970-01-03 and 2099-01-01
 
 
@@ -67,6 +69,21 @@ def stray_days(rows_by_day: Mapping[int, int], max_gap_days: int) -> set[int]:
     sizes = np.bincount(runs, counts) * (np.bincount(runs, real) > 0)
     solid = np.flatnonzero((sizes > max(1, STRAY_SHARE * sizes.sum())) | (sizes == sizes.max()))
     return set(days[(runs < solid[0]) | (runs > solid[-1])].tolist())
+
+
+def hardly_recurs(events: int, items: int) -> bool:
+    """Whether nearly every event has an item of its own, given the number of distinct items."""
+    return events >= _FEWEST_EVENTS and events - items < MIN_RECURRING * events
+
+
+def check_items_recur(events: int, items: int, config: Config) -> None:
+    """Stops where there is nothing to learn: items share neither events nor features."""
+    if hardly_recurs(events, items) and not (config.items and config.items.features):
+        raise UserError(
+            f"The {events:,} events of {config.log.path} name {items:,} different items in column "
+            f"{config.log.item!r}. Hardly any item recurs, so there is nothing to learn. Check "
+            "that `log.item` holds one item's id, and not a row's id or several ids joined."
+        )
 
 
 def check_catalogue_match(log_items: pa.Array, catalogue_ids: pa.Array, path: str) -> None:

@@ -14,10 +14,6 @@ from configs.tables import Table
 from transforms.runtime.exits import explained
 from transforms.storage import files
 
-COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".parq": "parquet"}
-_FORMATS |= {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
-_UNREADABLE = (".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".7z", ".xz", ".avro", ".orc")
 _NOT_DATA = re.compile(
     r"(^|/)([._][^/=]*(/|$)|~\$|((readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini)$)"
     r"|(\.(md|ya?ml|crc|tmp|part|partial|bak)|~|/|_\$folder\$)$",
@@ -69,15 +65,9 @@ def _match(path: str) -> list[FileMetadata]:
     ]
 
 
-def format_of(path: str, table: Table) -> str:
-    stem, ending = os.path.splitext(path.lower())
-    if ending in COMPRESSIONS:
-        ending = os.path.splitext(stem)[1]
-    if ending in _UNREADABLE and not table.format:
-        raise UserError(
-            f"{path} is a {ending} file. Unpack it or save it as CSV, JSON Lines or Parquet."
-        )
-    return table.format or _FORMATS.get(ending, "csv")
+def is_data(name: str) -> bool:
+    """False for what lies beside tables in a folder or an archive, such as a README."""
+    return not _NOT_DATA.search(name)
 
 
 def partitions_of(path: str) -> dict[str, str | None]:

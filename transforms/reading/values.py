@@ -6,12 +6,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from transforms.reading import sql
+
+MAX_VALUES = 100_000  # in a list
 NO_TEXT = pa.scalar(None, pa.string())
 _MISSING = pa.array(["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-", "?", "<na>"])
 _TRUE = pa.array(["1", "true", "t", "yes", "y"])
 _FALSE = pa.array(["0", "false", "f", "no", "n", "-1"])
 _SCIENTIFIC = r"^\d([.,]\d+)?[eE]\+\d\d?$|^\d\.\d+[eE]\d\d?$"
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_BRACKETED = """coalesce(
+    CASE WHEN json_valid(cell) THEN json_extract_string(cell, '$[*]') END,
+    try_cast(cell AS VARCHAR[]),
+    [cell])"""
 
 
 class Parsed(NamedTuple):
@@ -120,6 +127,23 @@ def _with_point(words: pa.Array, decimal: str | None) -> pa.Array:
     return words
 
 
+def lists(cells: pa.Array, separator: str) -> pa.Array:
+    """Lists as stored, written out like `["a", "b"]`, or joined by the separator."""
+    if is_list(cells):
+        return cells.cast(pa.list_(cells.type.value_type))
+    words = texts(cells)
+    found = pc.split_pattern(words, separator, max_splits=MAX_VALUES)
+    bracketed = matches(words, r"""(?s)^\[\s*(["'].*|[^\[\]]*)\]$""")
+    if bracketed.any():
+        parsed = sql.select(_BRACKETED, pc.if_else(bracketed, words, "[]"))
+        found = pc.if_else(bracketed, parsed.cast(found.type), found)
+    return found
+
+
+def lengths(cells: pa.Array) -> np.ndarray:
+    return pc.list_value_length(cells).fill_null(0).to_numpy()
+
+
 def vectors(cells: pa.Array, decimal: str | None) -> Parsed:
     """Lists of finite float32, as stored or written out like `[0.1, 2]`, `0.1 2` or `0.1|2`."""
     if not is_list(cells):
@@ -132,12 +156,11 @@ def vectors(cells: pa.Array, decimal: str | None) -> Parsed:
         entries = entries.cast(pa.float32(), safe=False)
     except pa.ArrowInvalid:  # Only the slower reading can tell which cells are at fault.
         entries = numbers(entries, decimal).values.cast(pa.float32(), safe=False)
-    lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
-    splits = np.r_[0, np.cumsum(lengths)].astype(np.int32)
+    splits = np.r_[0, np.cumsum(lengths(cells))].astype(np.int32)
     faults = np.flatnonzero(~mask(pc.is_finite(entries)))
     bad = np.zeros(len(cells), bool)
     bad[np.searchsorted(splits, faults, side="right") - 1] = True
-    missing = pa.array(bad | (lengths == 0))
+    missing = pa.array(bad | (lengths(cells) == 0))
     return Parsed(pa.ListArray.from_arrays(splits, entries, mask=missing), bad)
 
 

@@ -10,7 +10,7 @@ from configs.errors import UserError
 from configs.tables import Log, Table
 from tests import ram
 from transforms import reading
-from transforms.reading import lines, parquet
+from transforms.reading.formats import lines, parquet
 
 
 def pairs(batch):
@@ -97,7 +97,7 @@ def test_nested_fields_have_dotted_names(read, save, tmp_path):
     table = pa.table({"user": users, "p": [{"sku": 7, "n": 1}], "odd": [[{"a": 1}]]})
     pq.write_table(table, tmp_path / "log.parquet")
     assert pairs(read(tmp_path / "log.parquet", item="p.sku")) == [(str(identity), "7")]
-    assert parquet.names(str(tmp_path / "log.parquet"), None) == ["user", "p.sku", "p.n"]
+    assert parquet.names(str(tmp_path / "log.parquet"), None) == ["user", "p.sku", "p.n", "odd.a"]
     with pytest.raises(UserError, match=r"Column 'odd' of .* holds list<"):
         read(tmp_path / "log.parquet", item="odd")
 
@@ -133,12 +133,11 @@ def test_a_large_file_arrives_in_batches(save, monkeypatch):
         ("log.csv", "user,item\né,1\n".encode("cp1252"), "not utf-8.*`encoding`"),
         ("log.csv", "user,item\na,1\n".encode("utf-16-le"), "not utf-8.*`encoding`"),
         ("log.csv.gz", gzip.compress(b"user,item\na,1\n" * 99)[:-12], r"Cannot read .*log\.csv"),
-        ("log.csv.gz", b"user,item\na,1\n", r"Cannot read .*log\.csv"),
         ("log.csv.gz", gzip.compress(b"a" * 3 * lines.MAX_LINE), "a line of over"),
         ("log.parquet", b"user,item\na,1\n", r"Cannot read .*log\.parquet"),
-        ("log.json", b'[{"user": 1, "item": 2}]', "not JSON Lines"),
         ("log.jsonl", b'{"a":' * 5000 + b"1" + b"}" * 5000, "too deeply"),
-        ("log.xlsx", b"PK", "save it as CSV"),
+        ("log.xlsx", b"PK", "Cannot read the workbook"),
+        ("log.avro", b"Obj", "save it as CSV"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from transforms.reading import lines
+from transforms.reading.formats import lines
 
 SETTINGS = {
     "time": "time",

@@ -76,7 +76,7 @@ def test_day_and_month_are_never_guessed(times, monkeypatch):
     assert times("01/02/2024", time_format="%d/%m/%Y") == [february]
     assert times("01/02/24", time_format="%d/%m/%y") == [february]
     assert times("01/02/24", time_format="%d/%m/%Y") == []
-    monkeypatch.setattr(reading.lines, "BLOCK", 10)
+    monkeypatch.setattr(reading.formats.lines, "BLOCK", 10)
     assert times("01/02/2024", "01/02/2024", "13/02/2024")[0] == february
     assert times("02/01/2024", "02/01/2024", "02/13/2024")[0] == february
 

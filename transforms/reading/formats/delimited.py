@@ -9,9 +9,9 @@ import pyarrow as pa
 from pyarrow import csv
 
 from configs.tables import Table
-from transforms.reading.cells import Broken, Cells, locate
-from transforms.reading.header import Header, read_header
-from transforms.reading.lines import MAX_LINE, blocks
+from transforms.reading.formats.cells import Broken, Cells, locate
+from transforms.reading.formats.header import Header, read_header
+from transforms.reading.formats.lines import MAX_LINE, blocks
 
 _HINT = (
     "If the file has no header, list its `columns`. "
@@ -60,12 +60,17 @@ def _below(texts: Iterator[str], lines: int) -> Iterator[str]:
 def _whole_rows(texts: Iterator[str], header: Header, quote: str, escape: str) -> Iterator[str]:
     """Blocks that end outside quotes, with each badly quoted line made too wide to parse.
 
-    Arrow lets a quote that is never closed swallow the rows below it, without a word.
+    Arrow lets a stray quote swallow the rows below it, up to the next quote, without a word.
     """
     q, s, e = re.escape(quote), re.escape(header.separator), re.escape(escape)
     escaped = f"|{e}." if escape else ""
-    quoted = f"(?<![^{s}\n]){q}(?:[^{q}{e}]++|{q}{q}{escaped})*+{q}(?= *[{s}\n])"
-    rows = re.compile(f"(?:(?:[^{q}{e}\n]++|{quoted}|(?<=[^{s}\n]){q}{escaped})*+\n)*+", re.DOTALL)
+
+    def row(not_in_quotes: str) -> str:
+        quoted = f"(?<![^{s}\n]){q}(?:[^{q}{e}{not_in_quotes}]++|{q}{q}{escaped})*+{q}(?= *[{s}\n])"
+        return f"(?:[^{q}{e}\n]++|{quoted}|(?<=[^{s}\n]){q}{escaped})*+\n"
+
+    lines = re.compile("(?:" + row("\n") + ")*+", re.DOTALL)  # rows of one line each
+    long_row = re.compile(row(""), re.DOTALL)
     held = ""
     for block in itertools.chain(filter(None, texts), [""]):
         text, held, parts, at = held + block, "", [], 0
@@ -73,15 +78,29 @@ def _whole_rows(texts: Iterator[str], header: Header, quote: str, escape: str) -
             yield text
             continue
         while at < len(text):
-            end = rows.match(text, at).end()  # type: ignore[union-attr]
+            end = lines.match(text, at).end()  # type: ignore[union-attr]
             parts.append(text[at:end])
-            if end == len(text) or (block and len(text) - end < MAX_LINE):
+            if (long := long_row.match(text, end)) and not _swallows_rows(long[0], header):
+                parts.append(long[0])
+                at = long.end()
+                continue
+            if end == len(text) or (not long and block and len(text) - end < MAX_LINE):
                 held = text[end:]  # The quote may close in the next block.
                 break
             at = text.index("\n", end) + 1
             line = text[end : at - 1].replace(quote, _MARK)
             parts.append(f"{line}{_MARK}{header.separator * len(header.names)}\n")
         yield "".join(parts)
+
+
+def _swallows_rows(text: str, header: Header) -> bool:
+    """Whether the lines of what seems one row, its first included, are mostly rows themselves."""
+    # In prose a space follows each comma.
+    mark = "\t" if header.separator == "\t" else f"{re.escape(header.separator)}(?! )"
+    marks = len(header.names) - 1
+    first, *others = filter(None, text.split("\n"))
+    full = sum(len(re.findall(mark, line)) == marks for line in others)
+    return 0 < marks <= first.count(header.separator) and full > len(others) / 2
 
 
 def _parse(
@@ -91,10 +110,11 @@ def _parse(
 
     def set_aside(row: csv.InvalidRow) -> str:
         line = row.text.replace(_UNIT_SEPARATOR, header.separator)
-        reason = f"not the {len(header.names)} columns expected (see `separator`, `columns`)"
+        more = "more" if row.actual_columns > row.expected_columns else "fewer"
+        reason = f"{more} cells than the {len(header.names)} columns (see `separator`, `columns`)"
         if _MARK in line:
             line = line.rpartition(_MARK)[0].replace(_MARK, dialect["quote_char"])
-            reason = "a quote is not closed (see `quote`, `escape`)"
+            reason = "an open quote would swallow the rows below (see `quote`, `escape`)"
         broken.append(Broken(above + row.number, reason, line))
         return "skip"
 

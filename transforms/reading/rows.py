@@ -12,8 +12,8 @@ from configs.conditions import Condition
 from configs.errors import UserError
 from configs.tables import Table
 from transforms.reading import values
-from transforms.reading.cells import Cells
 from transforms.reading.formats import Piece, read_cells
+from transforms.reading.formats.cells import Cells
 from transforms.reading.times import TimeColumn
 from transforms.reading.values import mask
 
@@ -37,7 +37,12 @@ class Batch:
     set_aside: pa.Table
 
 
-def sieves(piece: Piece, table: Table, wanted: Iterable[str | None]) -> Iterator["Sieve"]:
+def row_readers(
+    piece: Piece,
+    table: Table,
+    wanted: Iterable[str | None],
+    reshaped: Callable[[Cells], Cells] = lambda cells: cells,
+) -> Iterator["RowReader"]:
     """Streams a piece, with blank rows and those that fail `where` already set aside."""
     conditions = [Condition.parse(text) for text in table.where]
     names = [*wanted, *(condition.column for condition in conditions)]
@@ -45,19 +50,20 @@ def sieves(piece: Piece, table: Table, wanted: Iterable[str | None]) -> Iterator
     @cache
     def time_column(name: str) -> TimeColumn:
         def whole() -> Iterator[pa.Array]:
-            return (cells.columns[name] for cells in read_cells(Piece(piece.path), table, names))
+            stream = map(reshaped, read_cells(Piece(piece.path), table, names))
+            return (cells.columns[name] for cells in stream)
 
         return TimeColumn(f"Column {name!r} of {piece.path}", table, whole)
 
-    for cells in read_cells(piece, table, names):
-        sieve = Sieve(piece.path, table, cells, time_column)
-        sieve.drop_filler()
+    for cells in map(reshaped, read_cells(piece, table, names)):
+        reader = RowReader(piece.path, table, cells, time_column)
+        reader.drop_filler()
         for condition in conditions:
-            sieve.unused(~sieve.meets(condition), f"filtered out by `{condition.text}`")
-        yield sieve
+            reader.unused(~reader.meets(condition), f"filtered out by `{condition.text}`")
+        yield reader
 
 
-class Sieve:
+class RowReader:
     """One batch of cells. Reading a column through it sets aside the rows where that fails."""
 
     def __init__(
@@ -88,9 +94,9 @@ class Sieve:
             )
         return cells
 
-    def ids(self, name: str) -> pa.Array:
+    def ids(self, name: str, used: np.ndarray | bool = True) -> pa.Array:
         found, rounded = values.ids(self.cells(name))
-        self.malformed(rounded, f"{name} lost digits as a float (export it as text)")
+        self.malformed(rounded & used, f"{name} lost digits as a float (export it as text)")
         return found
 
     def numbers(self, name: str) -> pa.Array:
@@ -132,7 +138,7 @@ class Sieve:
         return mask(_COMPARISONS[condition.operator](self.times(name), limit))
 
     def finish(self, rows: pa.Table) -> Batch:
-        """Splits `rows`, which has one row for each of this sieve's."""
+        """Splits `rows`, which has one row for each of this reader's."""
         aside = self._verdicts >= 0
         parts = [SET_ASIDE.empty_table()]
         if aside.any():

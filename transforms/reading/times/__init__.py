@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from configs.errors import UserError
 from configs.tables import Table
-from transforms.reading import spellings
+from transforms.reading.times import spellings
 from transforms.reading.values import mask, matches, present, texts
 
 DAY = 86_400_000_000

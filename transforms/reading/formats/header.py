@@ -13,8 +13,8 @@ import duckdb
 from configs.errors import UserError
 from configs.tables import Table
 from transforms.reading import sql
-from transforms.reading.cells import plain
-from transforms.reading.lines import blocks
+from transforms.reading.formats.cells import plain
+from transforms.reading.formats.lines import blocks
 
 TOP_LINES = 200
 _COMMENT = re.compile(r"#+(\s|$)|\s*$")
@@ -48,10 +48,15 @@ def read_header(path: str, table: Table, wanted: Sequence[str] = ()) -> Header |
         return Header(separator, list(table.columns), min(lines) - 1)
     # With no names to go by, the first full row is what `init` and error messages show.
     rows = {number: _split(line, separator, table.quote) for number, line in lines.items()}
+    first = first_full_row(rows)
+    return Header(separator, rows[first], first)
+
+
+def first_full_row(rows: dict[int, list[str]]) -> int:
+    """The number of the first row that is as wide as most and mostly filled, as a title is not."""
     width = max(statistics.multimode(len(row) for row in rows.values()))
     full = [n for n, row in rows.items() if len(row) >= width and sum(map(bool, row)) > width / 2]
-    first = min(full or rows)
-    return Header(separator, rows[first], first)
+    return min(full or rows)
 
 
 def _sniff(sample: str, path: str) -> str:
