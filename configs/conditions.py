@@ -1,12 +1,21 @@
-"""The row filters of a table's `where` setting."""
+"""The conditions of a table's `where` setting, and of a request's `require`."""
 
 import re
 from dataclasses import dataclass
 from typing import Self
 
-_CONDITION = re.compile(r"(.+?)(>=|<=|!=|<>|==|=|>|<| not in(?= ?[\[(])| in(?= ?[\[(]))(.+)")
-_VALUE = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,"'\s=<>][^,=<>]*))\s*(?:,|$)""")
-_SYNONYMS = {"=": "in", "==": "in", "!=": "not in", "<>": "not in"}
+MAX_CONDITIONS = 64
+"""The most conditions that one row of a request may hold."""
+
+# The served model reads conditions with these same patterns, so they keep to what RE2 takes.
+SIGNS = ">=|<=|!=|<>|==|=|>|<"
+BARE = r"""[^,"'\s=<>][^,=<>]*"""
+VALUE = rf"""\s*(?:"([^"]*)"|'([^']*)'|({BARE}))\s*(?:,|$)"""
+CONNECTIVE = r"\s(and|or)\s"
+SYNONYMS = {"=": "in", "==": "in", "!=": "not in", "<>": "not in"}
+
+_CONDITION = re.compile(rf"(.+?)({SIGNS}| not in(?= ?[\[(])| in(?= ?[\[(]))(.+)")
+_VALUE = re.compile(VALUE)
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Condition:
         values = _VALUE.findall(right)
         if _VALUE.sub("", right) or not values or (len(values) > 1 and not listed):
             raise unreadable
-        if any(re.search(r"\s(and|or)\s", bare, re.IGNORECASE) for _, _, bare in values):
+        if any(re.search(CONNECTIVE, bare, re.IGNORECASE) for _, _, bare in values):
             raise unreadable
         plain = tuple("".join(value).strip() for value in values)
-        return cls(text, column.strip("\"'`"), _SYNONYMS.get(operator, operator), plain)
+        return cls(text, column.strip("\"'`"), SYNONYMS.get(operator, operator), plain)

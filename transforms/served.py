@@ -14,6 +14,8 @@ from transforms.runtime.environment import has_scann_op
 
 Request = Mapping[str, Any]
 """By input: an array, or a list with one value or one list for each row."""
+EVENT_TYPES = {"history": "history_events", "recent": "recent_events"}
+"""The input that gives a type to each entry of another."""
 
 
 class Served:
@@ -24,7 +26,9 @@ class Served:
         """
         if has_scann_op():
             import scann  # noqa: F401  Registers its op.
-        options = tf.compat.v1.ConfigProto()
+        options = tf.compat.v1.ConfigProto(
+            device_count={"GPU": 0}
+        )  # The graph runs on the CPU alone.
         options.graph_options.rewrite_options.disable_meta_optimizer = not optimised
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=options)
         try:
@@ -47,11 +51,14 @@ class Served:
 
     def call(self, signature: str, request: Request) -> dict[str, np.ndarray]:
         """Lists are padded to one width. An input that is left out is sent as missing."""
-        rows = len(next(iter(request.values())))
+        rows, specs = len(next(iter(request.values()))), self.specs[signature]
         feeds = {
             spec.name: dense(request[name], spec) if name in request else missing(spec, rows)
-            for name, spec in self.specs[signature].items()
+            for name, spec in specs.items()
         }
+        for items, types in EVENT_TYPES.items():
+            if types in specs and types not in request:
+                feeds[specs[types].name] = missing(specs[types], *feeds[specs[items].name].shape)
         fetches = {name: info.name for name, info in self.signatures[signature].outputs.items()}
         return self._session.run(fetches, feeds)
 

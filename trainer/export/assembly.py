@@ -1,24 +1,36 @@
-"""Puts the trained towers and a tuned index together, and saves them as one version's files."""
+"""Puts the trained model and a tuned index together, and saves them as one version's files."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 
 from configs.config import Config
 from trainer.evaluation.queries import Queries
 from trainer.export import warmup
-from trainer.export.index.choice import Tuning, tune
-from trainer.export.index.exact import Vectors
+from trainer.export.filters import attributes
+from trainer.export.filters.inverted import InvertedIndex
+from trainer.export.graph import CPU, Found
+from trainer.export.index.choice import Tuning, first_choice, tune
+from trainer.export.index.exact import Index, Vectors
+from trainer.export.model.listing import Listing
+from trainer.export.model.pasts import StoredPasts
+from trainer.export.model.ranking import Behaviour, Ranker
+from trainer.export.model.retriever import Retriever
+from trainer.export.model.saving import save
+from trainer.export.model.signatures import Model
 from trainer.export.release import gate
+from trainer.export.release.expected import Expected, nearest, rescored
 from trainer.export.release.publishing import WITHHELD, withheld_lines
-from trainer.export.requests import Names, pasts, sample
-from trainer.export.retriever import Retriever
-from trainer.export.rows import Found
-from trainer.export.signatures import Behaviour, Listing, Model, save
-from trainer.export.tags import Tags
-from trainer.model.frozen import FrozenTowers
+from trainer.export.requests import Names, sample, seen
+from trainer.inputs.held_out import model_inputs
+from trainer.inputs.pasts import Pasts
+from trainer.model.frozen import FrozenTowers, load_model
+from trainer.rescoring.frozen import Rescorer
+from trainer.rescoring.signals import OWN_EVENTS
 from trainer.similar import lists
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
@@ -26,49 +38,94 @@ from transforms.features.graph import FeatureTransform
 from transforms.storage import versions
 from transforms.storage.store import write_table
 
+QUERIES = 1000
+"""To tune an approximate index on, and to measure its recall."""
+QUERIES_IF_EXACT = 160
+
 
 def assemble(
     config: Config, dataset: Dataset, catalogue: Catalogue, names: Names, folder: Path
-) -> tuple[Tuning, gate.Expected]:
+) -> tuple[Tuning, Expected]:
     """Returns only what the gate and the record need, so that the model leaves memory."""
-    towers, values = FrozenTowers.load(config)
-    gate.check_finite(towers, values)
-    tables = sorted(dataset.manifest.features.keys() & {"items", "context"})
-    transforms = {table: FeatureTransform(dataset, table) for table in tables}
+    names, k = replace(names, event_types=dataset.event_types), config.index.k
 
-    vectors = Vectors(values, catalogue.active)
-    del values
+    def excluded(queries: Queries) -> np.ndarray:
+        return seen(queries)[:, : None if config.exclude_seen else 0]
 
-    def seen(queries: Queries) -> np.ndarray:
-        return pasts(queries)[:, : None if config.exclude_seen else 0]
+    with tf.device(CPU), tempfile.TemporaryDirectory() as assets:
+        is_exact = first_choice(config.index, int(catalogue.active.sum())) == "exact"
+        stored, tuned_on, checked_on = _from_log(config, dataset, is_exact)
+        trained, rescorer = load_model(config), Rescorer.load(config)
+        towers = FrozenTowers(trained, names.items, names.users, names.event_types)
+        vectors = Vectors(trained.item_vectors(), catalogue.active)
+        tuning_queries, queries = (
+            trained.query_vectors(*model_inputs(part)) for part in (tuned_on, checked_on)
+        )
+        del trained
+        gate.check_finite(vectors, towers, *([rescorer.weights] if rescorer else []))
 
-    k = config.index.k
-    tuned_on, checked_on = sample(dataset, config.seed)
-    queries = names.embed(towers, tuned_on)
-    index, tuning = tune(config.index, vectors, queries, seen(tuned_on), config.seed)
-    order, rows = vectors.order, vectors.rows()
-    active = order[: vectors.size]
-    ids = catalogue.ids.take(active)
-    queries = names.embed(towers, checked_on, transforms.get("context"))
-    best = gate.best_scores(vectors, queries, rows[seen(checked_on)], k)
-    expected = gate.Expected(list(names.requests(checked_on)), queries, best, ids, vectors.array())
+        depth = max(k, rescorer.pool if rescorer else 0)
+        index, tuning = tune(
+            config.index, vectors, tuning_queries, excluded(tuned_on), config.seed, depth
+        )
+        if rescorer:
+            had = excluded(checked_on)
+            best = rescored(rescorer, vectors, checked_on, queries, had, names.has_seed_item)
+        else:
+            best = nearest(vectors, queries, excluded(checked_on), k)
+        expected = Expected(list(names.requests(checked_on)), queries, *best, names.items)
 
-    similar = None
-    if config.similar.labels:
-        items, scores = lists.load(config.output)
-        similar = Found(rows[items[order]], scores[order])
-    listing = Listing(rows[:-1], ids.to_numpy(zero_copy_only=False))
-    behaviour = Behaviour(
-        k, config.exclude_seen, names.has_seed_item, tuning.ladder, tuning.similar_ladder
-    )
-    with tempfile.TemporaryDirectory() as assets:
-        withheld = Path(assets, Path(WITHHELD).name)
-        withheld.write_bytes(withheld_lines())
-        retriever = Retriever(index, vectors, Tags(catalogue.tags.take(active)), str(withheld))
-        model = Model(towers, transforms, retriever, listing, similar, behaviour)
-        save(model, folder)
+        tables = sorted(dataset.manifest.features.keys() & {"items", "context"})
+        ranker = Ranker(
+            _retriever(config, catalogue, index, vectors, tuning, Path(assets)),
+            Listing(vectors.order, names.items),
+            Behaviour(k, config.exclude_seen, tuning.ladder, tuning.similar_ladder),
+            rescorer,
+            _labelled(config, vectors),
+        )
+        transforms = {table: FeatureTransform(dataset, table) for table in tables}
+        model = Model(towers, transforms, ranker, names.has_seed_item, stored)
+        signatures = model.by_name()
+        save(signatures, model, folder)
 
-    titles = catalogue.titles.take(active)
-    write_table(str(folder / versions.ITEMS), pa.table({"id": ids, "title": titles}))
-    warmup.write(folder, model.input_specs(), ids[0].as_py(), k)
+    active = vectors.order[: vectors.size]
+    items = pa.table({"id": catalogue.ids, "title": catalogue.titles}).take(active)
+    write_table(str(folder / versions.ITEMS), items)
+    specs = {name: inputs for name, (_, inputs) in signatures.items()}
+    warmup.write(folder, specs, items["id"][0].as_py(), k, catalogue.attributes.column_names)
     return tuning, expected
+
+
+def _from_log(
+    config: Config, dataset: Dataset, is_exact: bool
+) -> tuple[StoredPasts | None, Queries, Queries]:
+    """The users' pasts as they are served, queries to tune on, and queries to check on."""
+    pasts = Pasts(dataset)
+    queries = sample(dataset, pasts, QUERIES_IF_EXACT if is_exact else QUERIES, config.seed)
+    is_stored = config.publish.pasts and config.log.user
+    return StoredPasts(pasts, OWN_EVENTS) if is_stored else None, *queries
+
+
+def _retriever(
+    config: Config,
+    catalogue: Catalogue,
+    index: Index,
+    vectors: Vectors,
+    tuning: Tuning,
+    assets: Path,
+) -> Retriever:
+    """Writes what follows the catalogue from day to day into `assets`."""
+    withheld = assets / Path(WITHHELD).name
+    withheld.write_bytes(withheld_lines())
+    active = pa.array(vectors.order[: vectors.size])
+    attributes.write(assets, attributes.columns_of(catalogue, active, config), vectors.size)
+    inverted = InvertedIndex(assets, vectors.size)
+    return Retriever(index, vectors, inverted, str(withheld), len(tuning.ladder) > 1)
+
+
+def _labelled(config: Config, vectors: Vectors) -> Found | None:
+    """Each row's list of similar items, where those were learned from labels."""
+    if not config.similar.labels:
+        return None
+    items, scores = lists.load(config.output)
+    return Found(vectors.rows()[items[vectors.order]], scores[vectors.order])

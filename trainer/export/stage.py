@@ -48,6 +48,7 @@ def _checked(config: Config, dataset: Dataset, staged: Path, run: probe.Probe) -
         raise UserError("The catalogue is empty, so there is nothing to serve. Check `items`.")
     names = Names(dataset.users().ids, catalogue.ids, config.log.seed_item is not None)
     tuning, expected = assemble(config, dataset, catalogue, names, staged)
+    checked = gate.check(str(staged), expected, config.index.target_recall)
 
     search = Search(
         kind=tuning.kind,
@@ -56,9 +57,9 @@ def _checked(config: Config, dataset: Dataset, staged: Path, run: probe.Probe) -
         leaves=tuning.leaves,
         leaves_searched=tuning.ladder[0].depth,
         target_recall=config.index.target_recall,
-        recall=gate.check_answers(run, str(staged), expected, config.index.target_recall),
+        recall=checked.recall,
         requests=len(expected.queries),
-        request_ms=run(probe.request_ms, str(staged), expected.requests[0]),
+        request_ms=checked.request_ms,
         search_ms=tuning.search_ms,
         exact_search_ms=tuning.exact_search_ms,
     )

@@ -1,23 +1,32 @@
 """Requests that TF Serving runs before it puts a version into service."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
+from configs.serving import MAX_K
 from transforms.served import missing
 
 FILE = "assets.extra/tf_serving_warmup_requests"
 
 
-def write(folder: Path, specs: dict[str, dict[str, tf.TensorSpec]], item: str, k: int) -> None:
+def write(
+    folder: Path,
+    specs: dict[str, dict[str, tf.TensorSpec]],
+    item: str,
+    k: int,
+    columns: Sequence[str],
+) -> None:
     """One request a signature. They name no user, who might later be erased."""
+    rare = [f'{name}=""' for name in columns if name.isidentifier()][:1]
     known: dict[str, dict[str, list]] = {
         "serving_default": {"history": [[item]]},
-        # No item has this tag, which takes the request down the path of exact search too.
-        "recommend_filtered": {"k": [k], "require": [["warm-up"]]},
+        # Few items meet this, which takes the request down the path of exact search too.
+        "recommend_filtered": {"k": [MAX_K], "require": [rare or [""]]},
+        "recommend_user": {"k": [k], "recent": [[item]]},
         "similar_items": {"item_id": [item]},
     }
     with tf.io.TFRecordWriter(str(folder / FILE)) as records:
@@ -32,7 +41,7 @@ def write(folder: Path, specs: dict[str, dict[str, tf.TensorSpec]], item: str, k
 
 
 def read(folder: str) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
-    for record in tf.compat.v1.io.tf_record_iterator(str(Path(folder, FILE))):
+    for record in tf.data.TFRecordDataset(str(Path(folder, FILE))).as_numpy_iterator():
         request = PredictionLog.FromString(record).predict_log.request
         inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
         yield request.model_spec.signature_name, inputs

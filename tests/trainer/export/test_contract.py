@@ -1,5 +1,6 @@
 """What every kind of index must do, checked on a saved model against search by NumPy."""
 
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,14 +9,21 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
+from configs.conditions import MAX_CONDITIONS
 from configs.serving import MAX_K, MAX_WIDTH, Index
+from trainer.export.filters import attributes
+from trainer.export.filters.inverted import InvertedIndex
 from trainer.export.index.choice import tune
 from trainer.export.index.exact import Vectors
+from trainer.export.model.listing import Listing
+from trainer.export.model.ranking import Behaviour, Ranker
+from trainer.export.model.retriever import Retriever
+from trainer.export.model.saving import save
+from trainer.export.model.signatures import Model
 from trainer.export.release.publishing import withheld_lines
-from trainer.export.retriever import Retriever
-from trainer.export.signatures import Behaviour, Listing, Model, save
-from trainer.export.tags import Tags
+from trainer.model.frozen import Query
 from transforms.served import Served
 
 ITEMS, RETIRED, USERS, K, TARGET = 12_000, 5, 500, 20, 0.95
@@ -42,6 +50,8 @@ STRANGER = np.eye(16, dtype=np.float32)[-1]
 class Towers(tf.Module):
     """A user's vector is given, so that the right answer is known."""
 
+    event_types = ()
+
     def __init__(self):
         self.items, self.users = (
             tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(ids, range(len(ids))), -1)
@@ -51,8 +61,9 @@ class Towers(tf.Module):
     def identify(self, ids):
         return self.items.lookup(ids)
 
-    def query(self, user, history, seed_item, context):
-        return tf.gather(np.vstack([STRANGER, USER_VECTORS]), self.users.lookup(user) + 1)
+    def read(self, user, *_):
+        vectors = np.vstack([STRANGER, USER_VECTORS])
+        return Query(tf.gather(vectors, self.users.lookup(user) + 1), None, None)
 
     def item(self, ids, features):
         return tf.gather(ITEM_VECTORS, tf.maximum(self.identify(ids), 0))
@@ -67,12 +78,15 @@ def served(request, tmp_path_factory):
     settings = Index(kind=request.param, k=K, target_recall=TARGET)
     index, tuning = tune(settings, stored, USER_VECTORS[:300], seen, 0)
     order, rows = stored.order[:ITEMS], stored.rows()
-    tags = Tags(pa.array([[f"half={n % 2}", f"tenth={n % 10}", f"rare={n % 1000}"] for n in order]))
+    numbers = {"half": order % 2, "tenth": order % 10, "rare": order % 1000}
+    columns = [(name, pa.array(values).cast(pa.string())) for name, values in numbers.items()]
+    attributes.write(folder, [*columns, ("number", pa.array(order, pa.float64()))], ITEMS)
     (folder / "withheld.txt").write_bytes(withheld_lines([rows[WITHHELD]]))
-    retriever = Retriever(index, stored, tags, str(folder / "withheld.txt"))
-    behaviour = Behaviour(K, True, False, tuning.ladder, tuning.similar_ladder)
-    listing = Listing(rows[:-1], IDS[order])
-    save(Model(Towers(), {}, retriever, listing, None, behaviour), folder / "1")
+    inverted, climbs = InvertedIndex(folder, ITEMS), len(tuning.ladder) > 1
+    retriever = Retriever(index, stored, inverted, str(folder / "withheld.txt"), climbs)
+    behaviour = Behaviour(K, True, tuning.ladder, tuning.similar_ladder)
+    whole = Model(Towers(), {}, Ranker(retriever, Listing(stored.order, pa.array(IDS)), behaviour))
+    save(whole.by_name(), whole, folder / "1")
     model = Served(str(folder / "1"))
 
     def call(signature, **request):
@@ -134,6 +148,10 @@ def test_a_row_is_full_when_the_very_best_are_excluded(served, name, count):
         (["tenth=0", "", "half=0", "tenth=0"], 10, K),
         (["rare=0"], 1000, 10),
         (["rare=0"], 1000, K),
+        (["half!=1", "number>=0"], 2, K),
+        (["tenth in [0, 5]"], 5, K),
+        (["tenth not in [1, 2, 3, 4, 6, 7, 8, 9]"], 5, K),
+        (["rare<1", "half=0"], 1000, K),
     ],
 )
 def test_a_filter_is_filled_with_what_qualifies(served, require, every, k):
@@ -145,7 +163,7 @@ def test_a_filter_is_filled_with_what_qualifies(served, require, every, k):
     assert not any(item % every for row in rows for item in row)
 
 
-@pytest.mark.parametrize("require", [["colour=red"], ["half=0", "half=1"], ["half=0", "half"]])
+@pytest.mark.parametrize("require", [["half=red"], ["half=0", "half=1"], ["number<0"]])
 def test_a_filter_that_nothing_meets_gives_an_empty_row(served, require):
     assert served.call("recommend_filtered", user_id=["u1"], k=[5], require=[require]) == [[]]
 
@@ -201,11 +219,38 @@ def test_a_row_does_not_depend_on_its_batch(served, rows):
         ({"k": [-1]}, "`k` must be from 0"),
         ({"exclude": [["i1"] * (MAX_WIDTH + 1)]}, "`exclude` holds more than 100,000"),
         ({"user_id": [], "k": []}, "no rows"),
+        ({"require": [["half=0"] * (MAX_CONDITIONS + 1)]}, "more than 64 conditions"),
+        ({"require": [["half=0", "half"]]}, "`half` cannot be read"),
+        ({"require": [["colour=red"]]}, "`colour=red` names no column.* half tenth rare number"),
+        ({"history": [["i1"], ["i2"]]}, "`history` and `user_id` must have the same number"),
+        ({"require": [[""], [""]]}, "`require` and `user_id` must have the same number"),
+        ({"k": [1, 2]}, "`k` and `user_id` must have the same number"),
     ],
 )
-def test_a_request_beyond_the_limits_is_refused(served, request_, message):
+def test_a_malformed_request_is_refused(served, request_, message):
     with pytest.raises(tf.errors.InvalidArgumentError, match=message):
         served.model.call("recommend_filtered", {"user_id": ["u1"], "k": [1]} | request_)
+
+
+def test_an_input_of_the_wrong_rank_is_named(served):
+    """Python's `Session.run` checks shapes itself. A callable does not, and nor does TF Serving."""
+    specs = served.model.specs["recommend_filtered"]
+    fetch = served.model.signatures["recommend_filtered"].outputs["scores"].name
+    options = CallableOptions(feed=[spec.name for spec in specs.values()], fetch=[fetch])
+    call = served.model._session._make_callable_from_options(options)
+    for name, more in product(specs, (-1, 1)):
+        shapes = {own: [1] * (s.shape.rank + more * (own == name)) for own, s in specs.items()}
+        feeds = [
+            np.ones(shape, np.int32) if own == "k" else np.full(shape, b"", object)
+            for own, shape in shapes.items()
+        ]
+        with pytest.raises(tf.errors.InvalidArgumentError, match=f"`{name}` must hold"):
+            call(*feeds)
+
+
+def test_one_k_serves_every_row(served):
+    rows = served.call("recommend_filtered", user_id=["u1", "u2"], k=[3])
+    assert list(map(len, rows)) == [3, 3]
 
 
 def test_the_widest_list_is_accepted(served):

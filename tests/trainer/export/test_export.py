@@ -15,39 +15,34 @@ import towerline
 from configs.config import Config
 from configs.errors import UserError
 from trainer.export import status, warmup
+from trainer.export.graph import IN_ORDER
 from trainer.export.release.record import Export
-from trainer.export.rows import IN_ORDER
 from trainer.export.stage import export
-from trainer.inputs.batch import Asked, Lists
-from trainer.model.frozen import load_model
 from transforms.dataset import Dataset
 from transforms.storage import versions
 
 SIGNATURES = {"serving_default", "recommend_filtered", "similar_items", "embed_query", "embed_item"}
+SIGNATURES |= {"recommend_user"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The library has another name elsewhere.")
-def test_the_cpp_loader_returns_what_the_trainer_ranks_first(finished_run, model):
-    trained, items, users = load_model(finished_run)
-    past = np.int32([3, 1, 4])
-    history = Lists(np.int32([0, 3]), past)
-    lists = (history, history, Lists.empty(1), Lists.empty(1, np.float32))
-    query = trained.query_vectors(Asked(np.int32([5]), np.int32([-1]), *lists))[0]
-    best = [n for n in np.argsort(-trained.item_vectors() @ query) if n not in past][:10]
+def test_the_cpp_loader_answers_as_a_session_does(finished_run, model):
+    request = {"user_id": ["u5"], "history": [["", "i3", "i1", "i4"]]}
+    best = [item.decode() for item in model.call("serving_default", request)["item_ids"][0]]
 
     inputs, outputs = (
         getattr(model.signatures["serving_default"], n) for n in ("inputs", "outputs")
     )
     feeds = {
-        inputs["user_id"].name: ([1], [users[5].as_py()]),
-        inputs["history"].name: ([1, 4], ["", *items.take(past).to_pylist()]),
+        inputs["user_id"].name: ([1], request["user_id"]),
+        inputs["history"].name: ([1, 4], request["history"][0]),
     }
     request = json.dumps({"feeds": feeds, "fetch": outputs["item_ids"].name})
     script = Path(__file__).with_name("load_in_cpp.py")
     library = Path(tf.__file__).with_name("libtensorflow_cc.so.2")
     command = [sys.executable, "-I", "-S", script, library, versions.newest(finished_run.output)]
     printed = subprocess.run([*command, request], stdout=subprocess.PIPE, check=True).stdout
-    assert json.loads(printed)[:10] == items.take(best).to_pylist()
+    assert all(best) and json.loads(printed) == best
 
 
 def test_the_graph_needs_no_python_no_xla_and_no_custom_op(finished_run):
@@ -65,7 +60,7 @@ def test_no_function_that_runs_in_order_can_block_a_thread(finished_run):
     calls = [node for body in bodies.values() for node in body if "executor_type" in node.attr]
     in_order = [node for node in calls if node.attr["executor_type"].s.decode() == IN_ORDER]
     ops = {node.op for call in in_order for node in bodies[call.attr["f"].func.name]}
-    assert "ListDiff" in ops and "Relu" in ops
+    assert "Unique" in ops and "Relu" in ops
     assert not [op for op in ops if op.endswith(("If", "While", "Case", "Call", "MapDefun"))]
 
 
@@ -78,6 +73,20 @@ def test_every_signature_is_dense_batch_first_and_warmed_up(finished_run, model)
         for tensor in (*signature.inputs.values(), *signature.outputs.values()):
             assert tensor.name and tensor.tensor_shape.dim[0].size == -1
         assert all(len(output) == 1 for output in model.call(name, request).values())
+
+
+def test_saved_model_load_takes_the_documented_names(finished_run, model):
+    folder = versions.newest(finished_run.output)
+    loaded = tf.saved_model.load(folder)
+    for name, request in warmup.read(folder):
+        if "require" in request:
+            request["require"] = np.array([[b"price<30"]], object)
+        answer = loaded.signatures[name](**{n: tf.constant(v) for n, v in request.items()})
+        for output, values in model.call(name, request).items():
+            if output == "item_ids":
+                assert values[0, 0] and (answer[output].numpy() == values).all()
+            else:
+                np.testing.assert_allclose(answer[output], values, atol=1e-5)
 
 
 def test_the_record_holds_what_was_measured(finished_run):
@@ -102,8 +111,9 @@ def test_python_takes_and_gives_plain_lists(finished_run):
 
     row = items.loc[found[0].item]
     features = {**row[["title", "brand", "price"]], "genres": row.genres.split("|")}
-    score = np.dot(recommender.embed_query(user), recommender.embed_item(row.name, features))
-    assert score == pytest.approx(found[0].score, abs=1e-4)
+    stored = recommender.embed_item(row.name)
+    assert recommender.embed_item(row.name, features) == pytest.approx(stored, abs=1e-5)
+    assert recommender.embed_item(row.name, {"brand": "other"}) != pytest.approx(stored, abs=1e-3)
 
     for mistake, named in [
         ({"history": "i1"}, "takes a list"),
@@ -141,6 +151,9 @@ def test_context_and_seed_item_reach_the_model_under_any_name(tmp_path, gate_in_
             seed_item=f"a{(digit + 1) % 4}", context={"Gerät (Typ)": letter}, k=1
         )
         assert best.item == f"{letter}{digit}"
+    loaded = tf.saved_model.load(versions.newest(config.output))
+    inputs = loaded.signatures["embed_query"].structured_input_signature[1]
+    assert inputs.keys() == {"user_id", "history", "seed_item", "Ger_t__Typ_"}
     with pytest.raises(UserError, match="a list for each user"):
         towerline.batch(config, tmp_path / "top")
 

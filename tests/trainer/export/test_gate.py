@@ -16,7 +16,7 @@ from trainer.export.release import probe, quality
 from trainer.export.release.record import Export
 from trainer.export.requests import Names
 from trainer.export.stage import export
-from trainer.model.frozen import FrozenTowers
+from trainer.model.two_tower import TwoTower
 from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 from transforms.storage import versions
@@ -36,13 +36,8 @@ def refused(copied_run, gate_in_process):
 
 
 def test_weights_that_are_not_finite(refused, monkeypatch):
-    def diverged(config, load=FrozenTowers.load):
-        towers, vectors = load(config)
-        weights = next(v for v in towers.variables if v.dtype.is_floating)
-        weights.assign(weights * np.nan)
-        return towers, vectors
-
-    monkeypatch.setattr(FrozenTowers, "load", diverged)
+    vectors = TwoTower.item_vectors
+    monkeypatch.setattr(TwoTower, "item_vectors", lambda model: np.nan * vectors(model))
     refused("not finite")
 
 
@@ -53,8 +48,8 @@ def test_an_index_that_misses_its_recall(refused, monkeypatch):
 
 
 def test_a_saved_model_that_differs_from_the_trainer(refused, monkeypatch):
-    embed = Names.embed
-    monkeypatch.setattr(Names, "embed", lambda *arguments: 0.99 * embed(*arguments))
+    embed = TwoTower.query_vectors
+    monkeypatch.setattr(TwoTower, "query_vectors", lambda *arguments: 0.99 * embed(*arguments))
     refused("differ from the trainer")
 
 

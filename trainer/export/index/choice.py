@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-import tensorflow as tf
 
 from configs import serving
-from trainer.export.index.exact import ExactIndex, Index, Vectors
+from trainer.export.index.exact import ExactIndex, Index, Vectors, similar_queries
 from trainer.export.index.tuning import WORTHWHILE_SHARE, Rung, Tuner, build_index
-from trainer.export.release.probe import TIMED, median_ms
-from trainer.export.signatures import similar_queries
 from trainer.export.status import has_scann
+from trainer.export.timing import median_ms
 
 EXACT_BELOW = 30_000
 """From here the leaves are twice as fast. Below, they save too little to miss items for."""
@@ -29,17 +27,24 @@ class Tuning:
     exact_search_ms: float
 
 
+def first_choice(settings: serving.Index, items: int) -> str:
+    """The kind of index to build. `auto` may yet fall back on exact search."""
+    if settings.kind != "auto":
+        return settings.kind
+    return "scann" if items >= EXACT_BELOW and has_scann() else "exact"
+
+
 def tune(
     settings: serving.Index,
     vectors: Vectors,
     queries: np.ndarray,
     seen: np.ndarray,
     seed: int,
+    depth: int | None = None,
 ) -> tuple[Index, Tuning]:
-    """For `queries` [Q, D] and the identities they exclude [Q, ?]. May reorder `vectors`."""
-    k, kind = settings.k, settings.kind
-    if kind == "auto":
-        kind = "scann" if vectors.size >= EXACT_BELOW and has_scann() else "exact"
+    """For the best `depth` items, by default `k`, of `queries` [Q, D] that exclude the identities
+    `seen` [Q, ?]. May reorder `vectors`."""
+    k, kind = depth or settings.k, first_choice(settings, vectors.size)
     if (informed := queries[:, :-1].any(1)).any():  # The others never reach the index.
         queries, seen = queries[informed], seen[informed]
     top = vectors.order[vectors.top(queries, k).items]
@@ -57,8 +62,8 @@ def tune(
         ladder = exact.ladder(queries, k, 2 * spare + k // 4)
 
     seeds = vectors.array()[np.random.default_rng(seed).integers(vectors.size, size=SEEDS)]
-    likes = similar_queries(seeds, np.ones(SEEDS, bool)).numpy()
-    similar_ladder = tuner.ladder(likes, k, 1, longest=k)  # It leaves out the seed alone.
+    likes = similar_queries(seeds).numpy()
+    similar_ladder = tuner.ladder(likes, settings.k, 1, longest=0)  # It leaves out the seed alone.
 
     search_ms = _search_ms(tuner.index, queries, ladder[0])
     exact_ms = search_ms if tuner is exact else _search_ms(exact.index, queries, ladder[0])
@@ -73,6 +78,4 @@ def _spare(hits: np.ndarray, k: int) -> int:
 
 
 def _search_ms(index: Index, queries: np.ndarray, rung: Rung) -> float:
-    signature = [tf.TensorSpec([None, queries.shape[1]])]
-    search = tf.function(lambda batch: index.search(batch, *rung), signature, autograph=False)
-    return median_ms(search.get_concrete_function(), [tf.constant([q]) for q in queries[:TIMED]])
+    return median_ms(lambda query: index.search_at(query, *rung), queries[:, None])

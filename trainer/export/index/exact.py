@@ -6,13 +6,24 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.rows import NOBODY, Found
+from trainer.export.graph import NOBODY, Found, spec, traced
 from trainer.model.variables import take
 from trainer.ops.top import exact_top
 from transforms.arrays import stable_order
 
 SCORES_AT_ONCE = 1 << 26
 Number: TypeAlias = int | tf.Tensor
+
+
+def stranger(dimensions: int) -> np.ndarray:
+    """The query of someone about whom nothing is known. It meets an item's trend alone."""
+    return np.eye(dimensions, dtype=np.float32)[-1]
+
+
+def similar_queries(vectors: tf.Tensor, known: tf.Tensor | bool = True) -> tf.Tensor:
+    """An item's taste without its trend. An unknown item has no taste, and gets what is popular."""
+    trend = stranger(vectors.shape[1])
+    return tf.where(known, vectors * (1 - trend), trend)
 
 
 class Vectors(tf.Module):
@@ -64,6 +75,12 @@ class Index(tf.Module, ABC):
     leaf_misses = 0.4
     """The share of the permitted misses that choosing leaves may cause."""
 
+    def __init__(self, dimensions: int) -> None:
+        super().__init__()
+        queries = tf.TensorSpec([None, dimensions])
+        self.search_at = traced(self.search, [queries, spec(0), spec(0), spec(0)])
+        """`search` as one graph for any settings, which tuning and the served model share."""
+
     @abstractmethod
     def search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
         """The best `count` items for `queries` [B, D], with their exact scores.
@@ -77,7 +94,7 @@ class ExactIndex(Index):
     leaves = 1
 
     def __init__(self, vectors: Vectors) -> None:
-        super().__init__()
+        super().__init__(vectors.dimensions)
         self.vectors = vectors
 
     def search(

@@ -4,14 +4,22 @@ A query picks its best leaves, then the best cells in those, then the best items
 items are scored from 8-bit codes, and the last few items again from their exact vectors.
 """
 
-from functools import partial
-
 import numpy as np
 import tensorflow as tf
 
+from trainer.export.graph import (
+    IN_ORDER,
+    NO_SCORE,
+    NOBODY,
+    Found,
+    dot,
+    flat,
+    map_rows,
+    padded,
+    step,
+)
 from trainer.export.index.exact import Index, Number, Vectors
 from trainer.export.index.partition import Partition
-from trainer.export.rows import IN_ORDER, NO_SCORE, NOBODY, Found, best, dot, flat, map_rows, padded
 from trainer.model.variables import take
 
 BLOCK = 8
@@ -83,7 +91,7 @@ class LeafIndex(Index):
     kind = "scann"
 
     def __init__(self, vectors: Vectors, partition: Partition) -> None:
-        super().__init__()
+        super().__init__(vectors.dimensions)
         # A query's best items then lie close together, and are read in half the time.
         vectors.rearrange(partition.items)
         leaves, cells = partition.leaves, partition.cells
@@ -94,8 +102,8 @@ class LeafIndex(Index):
         self.vectors = vectors
 
     def search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
-        row = partial(self._search_one, count=count, depth=depth, kept=kept)
-        return map_rows(row, [queries], IN_ORDER)
+        row = step(lambda query: self._search_one(query, count, depth, kept), executor=IN_ORDER)
+        return map_rows(row, [tf.expand_dims(queries, 1)])
 
     def _search_one(self, query: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
         leaves = tf.math.top_k(dot(query, self.centres) + self.bonus, depth, sorted=False).indices
@@ -109,7 +117,9 @@ class LeafIndex(Index):
         size = tf.gather(SET_SIZES, tf.minimum(plenty, BLOCK))
         maxima = tf.reduce_max(tf.reshape(scores, [size, -1]), 0)
         items = _above(items, scores, maxima, count + (count + kept) // 32)
-        return padded(best(items, dot(query, self.vectors.of(items)), count), count)
+        scores = dot(query, self.vectors.of(items))
+        top = tf.math.top_k(scores, tf.minimum(count, tf.size(scores)))
+        return padded(Found(tf.gather(items, top.indices), top.values), count)
 
 
 def _above(members: tf.Tensor, scores: tf.Tensor, marks: tf.Tensor, n: Number) -> tf.Tensor:

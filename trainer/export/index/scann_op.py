@@ -3,9 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
+from trainer.export.graph import NO_SCORE, NOBODY, Found
 from trainer.export.index.exact import Index, Number
 from trainer.export.index.partition import ITERATIONS, SAMPLES_PER_LEAF
-from trainer.export.rows import NO_SCORE, NOBODY, Found
 
 ANISOTROPY = 0.2  # ScaNN's advice for the threshold of its score-aware quantisation.
 DIMENSIONS_PER_BLOCK = 1
@@ -19,7 +19,7 @@ class ScannOpIndex(Index):
     def __init__(self, values: np.ndarray, seed: int) -> None:
         from scann.scann_ops.py import scann_ops  # Here, as it loads under TensorFlow 2.20 alone.
 
-        super().__init__()
+        super().__init__(values.shape[1])
         self.leaves = max(2, min(round(2 * len(values) ** 0.5), len(values) // 64))
         # All dimensions share one 8-bit scale of scores, which the trend alone would use up.
         # A rotation spreads it over all of them, and changes no inner product.

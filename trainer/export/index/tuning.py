@@ -5,7 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from trainer.export.index.exact import ExactIndex, Index, Vectors
 from trainer.export.index.leaves import LeafIndex
@@ -16,6 +15,7 @@ WORTHWHILE_SHARE = 0.4
 """Reading more of the leaves than this is no faster than exact search."""
 RUNG_GROWTH = 4
 MAX_COUNT = 4096
+FEW_ITEMS = 600
 DEEP_QUERIES = 128
 STANDARD_ERRORS = 2.5
 FIRST_LOOK = 32
@@ -53,9 +53,6 @@ def standard_error(values: np.ndarray) -> float:
 class Tuner:
     def __init__(self, index: Index, vectors: Vectors, target_recall: float) -> None:
         self.index, self.vectors, self.target_recall = index, vectors, target_recall
-        number = tf.TensorSpec([], tf.int32)
-        signature = [tf.TensorSpec([None, vectors.dimensions]), number, number, number]
-        self.search = tf.function(index.search, input_signature=signature, autograph=False)
 
     def ladder(
         self, queries: np.ndarray, k: int, spare: int = 0, longest: int = MAX_COUNT
@@ -63,7 +60,9 @@ class Tuner:
         """Ever longer searches. The first leaves room for `spare` excluded items among the best."""
         counts = [min(k + spare, self.vectors.size)]
         if isinstance(self.index, ExactIndex):
-            return [Rung(counts[0], 1, 1)]
+            # A row that has seen every item is never searched again.
+            is_few = self.vectors.size <= FEW_ITEMS
+            return [Rung(self.vectors.size if is_few else counts[0], 1, 1)]
         while counts[-1] * RUNG_GROWTH <= min(longest, self.vectors.size // 16):
             counts.append(counts[-1] * RUNG_GROWTH)
 
@@ -90,7 +89,7 @@ class Tuner:
         """The cheapest settings from `least` up that find the items whose scores are `truth`."""
 
         def found(rows: np.ndarray, kept: int, depth: int) -> np.ndarray:
-            scores = self.search(queries[rows], least.count, depth, kept).scores
+            scores = self.index.search_at(queries[rows], least.count, depth, kept).scores
             return recalls(scores.numpy(), truth[rows])
 
         most = min(max(16 * least.count, 4096), self.vectors.size)

@@ -1,72 +1,114 @@
 """The checks that a staged model must pass before it is published."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from configs.errors import PublishRefused
-from trainer.export.index.exact import Vectors
-from trainer.export.index.tuning import recalls, standard_error
-from trainer.export.release import probe
-from trainer.export.rows import NO_SCORE
+from configs.errors import PublishRefused, UserError
+from trainer.export import warmup
+from trainer.export.index.tuning import standard_error
+from trainer.export.release.expected import Expected
+from trainer.export.timing import median_ms
 from transforms.arrays import positions_in
+from transforms.served import Request, Served
+from transforms.storage import versions
 
 TOLERANCE = 1e-3
+ROUNDING = 1e-5
 STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True)
-class Expected:
-    """What the trainer makes of some requests."""
+class Checked:
+    """A model that has passed, loaded as a server would, and what was measured of it."""
 
-    requests: list[dict[str, np.ndarray]]
-    queries: np.ndarray  # [Q, D]
-    scores: np.ndarray  # [Q, k]: of the exact best items that qualify, padded with NO_SCORE
-    ids: pa.Array  # of the catalogue
-    vectors: np.ndarray  # in the same order
+    model: Served
+    recall: float
+    request_ms: float
 
 
-def check_finite(towers: tf.Module, item_vectors: np.ndarray) -> None:
-    weights = (np.asarray(v.value()) for v in towers.variables if v.dtype.is_floating)
-    if not all(np.isfinite(values).all() for values in (item_vectors, *weights)):
+def check_finite(*parts: tf.Module | Sequence[tf.Variable]) -> None:
+    """Refuses a model if any of its modules, or lists of weights, holds a NaN or an infinity."""
+    variables = (v for part in parts for v in getattr(part, "variables", part))
+    if not all(np.isfinite(v.value()).all() for v in variables if v.dtype.is_floating):
         raise PublishRefused(
             "the model has weights that are not finite, so training diverged. "
             "Check the rewards and the `train` settings."
         )
 
 
-def best_scores(vectors: Vectors, queries: np.ndarray, seen: np.ndarray, k: int) -> np.ndarray:
-    """[Q, k]: the scores of each query's exact best items, apart from those `seen` [Q, ?]."""
-    best = np.full((len(queries), k), NO_SCORE, np.float32)
-    top = vectors.top(queries, k + seen.shape[1])
-    for row, items, scores, own in zip(best, *top, seen, strict=True):
-        kept = scores[~np.isin(items, own)][:k]
-        row[: len(kept)] = kept
-    return best
+def check(folder: str, expected: Expected, target_recall: float) -> Checked:
+    """Loads a staged model, runs every signature, and compares it with the trainer."""
+    _check_ops(folder)
+    try:
+        model = Served(folder, optimised=False)
+        for signature, request in warmup.read(folder):
+            model.call(signature, request)
+        recall = _check_answers(model, expected, target_recall)
+    except (UserError, tf.errors.OpError) as error:
+        raise PublishRefused(f"the saved model does not run: {error.__cause__ or error}") from error
+    return Checked(model, recall, _request_ms(model, expected.requests[0]))
 
 
-def check_answers(run: probe.Probe, folder: str, expected: Expected, target_recall: float) -> float:
-    """Compares the saved model with the trainer. Returns the recall of its index."""
-    run(probe.warm_up, folder, folder)
-    queries = run(probe.answers, folder, "embed_query", expected.requests)["embedding"]
+def answers(model: Served, signature: str, requests: Sequence[Request]) -> dict[str, np.ndarray]:
+    """The outputs for several requests, joined."""
+    replies = [model.call(signature, request) for request in requests]
+    return {name: np.concatenate([reply[name] for reply in replies]) for name in replies[0]}
+
+
+def _check_ops(folder: str) -> None:
+    """Python and XLA would work in this process, and fail in TF Serving."""
+    graph = SavedModel.FromString(Path(folder, versions.MODEL).read_bytes()).meta_graphs[0]
+    python = [op.name for op in graph.meta_info_def.stripped_op_list.op if "PyFunc" in op.name]
+    compiled = (f.attr.get("_XlaMustCompile") for f in graph.graph_def.library.function)
+    if python or any(attribute and attribute.b for attribute in compiled):
+        raise PublishRefused(
+            "the model calls Python or needs XLA, and TF Serving has neither. Take "
+            "`tf.py_function`, `tf.numpy_function` and `jit_compile` out of your own layers."
+        )
+
+
+def _request_ms(model: Served, request: Request) -> float:
+    """The median over the request's rows, sent one at a time without their padding."""
+
+    events = (request["history"] != b"").sum(1)
+
+    def alone(row: int) -> Request:
+        return {
+            name: [values[row] if values.ndim == 1 else values[row, : events[row]]]
+            for name, values in request.items()
+        }
+
+    rows = map(alone, range(len(request["user_id"])))
+    return median_ms(lambda row: model.call("serving_default", row), rows)
+
+
+def _check_answers(model: Served, expected: Expected, target_recall: float) -> float:
+    """Returns the recall of the model's index."""
+    queries = answers(model, "embed_query", expected.requests)["embedding"]
     if not np.allclose(queries, expected.queries, atol=TOLERANCE):
         raise PublishRefused("the saved model's query vectors differ from the trainer's.")
 
-    answer = run(probe.answers, folder, "serving_default", expected.requests)
+    answer = answers(model, "serving_default", expected.requests)
     items = positions_in(pa.array(answer["item_ids"].ravel(), pa.string()), expected.ids)
     items = items.reshape(answer["item_ids"].shape)
-    pairs = zip(items, expected.queries, strict=True)
-    scores = np.stack([expected.vectors[row] @ query for row, query in pairs])
-    scores[items < 0] = NO_SCORE
-    if not np.allclose(answer["scores"], scores, rtol=TOLERANCE, atol=TOLERANCE):
-        raise PublishRefused("the saved model's scores differ from the trainer's.")
+    for row, scores in enumerate(answer["scores"]):
+        _, here, there = np.intersect1d(items[row], expected.items[row], return_indices=True)
+        if not np.allclose(scores[here], expected.scores[row, there], TOLERANCE, TOLERANCE):
+            raise PublishRefused("the saved model's scores differ from the trainer's.")
 
-    found = recalls(scores, expected.scores)
+    # By score, so that items that tie are equally right.
+    k = min(items.shape[1], expected.scores.shape[1])
+    last = np.sort(expected.scores)[:, [-k]]
+    found = (answer["scores"][:, :k] >= last - ROUNDING * (1 + np.abs(last))).mean(1)
     if found.mean() + STANDARD_ERRORS * standard_error(found) < target_recall:
         raise PublishRefused(
-            f"the index finds {found.mean():.3f} of the exact top {scores.shape[1]}, and "
+            f"the index finds {found.mean():.3f} of the exact top {k}, and "
             f"`index.target_recall` is {target_recall}. Lower that, or set `index.kind: exact`."
         )
     return float(found.mean())

@@ -1,0 +1,102 @@
+"""Building blocks of the served graph.
+
+Tracing is most of a small export's time, and scheduling is most of a request's. So each step is
+traced once for all signatures, and a step of many tiny ops runs them in order on one thread.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import tensorflow as tf
+
+NOBODY = -1
+NO_SCORE = -1e9  # Finite, since TF Serving would write an infinity as invalid JSON.
+IN_ORDER = "SINGLE_THREADED_EXECUTOR"
+"""Runs a function's ops without scheduling them. It would block on a branch or a loop, and on ops
+that lie on different devices."""
+CPU = "/CPU:0"
+
+T = TypeVar("T")
+
+
+class Found(NamedTuple):
+    """Items, as rows of the catalogue, and their scores. Best first, then padding."""
+
+    items: tf.Tensor
+    scores: tf.Tensor
+
+
+def spec(rank: int, dtype: tf.DType = tf.int32) -> tf.TensorSpec:
+    """A tensor of any size."""
+    return tf.TensorSpec([None] * rank, dtype)
+
+
+FOUND = Found(spec(2), spec(2, tf.float32))
+
+
+def flat(values: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(values, [-1])
+
+
+def column(values: tf.Tensor) -> tf.Tensor:
+    """[n] to [n, 1], in half the ops of a slice."""
+    return tf.expand_dims(values, 1)
+
+
+def padded(found: Found, width: tf.Tensor | int) -> Found:
+    """One row, [n] to [width]."""
+    paddings = [[0, width - tf.size(found.items)]]
+    return Found(
+        tf.pad(found.items, paddings, constant_values=NOBODY),
+        tf.pad(found.scores, paddings, constant_values=NO_SCORE),
+    )
+
+
+def dot(query: tf.Tensor, vectors: tf.Tensor) -> tf.Tensor:
+    """[1, D] and [n, D] to [n]. `tf.linalg.matvec` becomes a slower kernel."""
+    return flat(tf.matmul(query, vectors, transpose_b=True))
+
+
+def traced(
+    function: Callable[..., T], specs: Sequence[object] | None = None, **attributes: bool
+) -> tf.types.experimental.PolymorphicFunction:
+    """A `tf.function` whose ops stay on the CPU, wherever it is loaded."""
+
+    def on_cpu(*values: object) -> T:
+        with tf.device(CPU):
+            return function(*values)
+
+    return tf.function(on_cpu, specs, autograph=False, experimental_attributes=attributes)
+
+
+def step(
+    function: Callable[..., T], specs: Sequence[object] | None = None, executor: str = ""
+) -> Callable[..., T]:
+    """A function that is traced once, and stays one node in each of its callers' graphs."""
+    graph = traced(function, specs, _noinline=True)
+
+    def call(*values: object) -> T:
+        with tf.experimental.function_executor_type(executor):
+            return graph(*values)
+
+    return call
+
+
+def map_rows(function: Callable[..., Found], batch: Sequence[tf.Tensor]) -> Found:
+    """Calls a `step` on each row of a batch. Rows run side by side, each on one thread.
+
+    One row's ops take microseconds, and TensorFlow would otherwise split each across threads that
+    take longer than that to wake. `MapDefun` is the one op that can forbid it. It does not optimise
+    its function, which therefore only calls another.
+    """
+    specs = [tf.TensorSpec(tensor.shape[1:], tensor.dtype) for tensor in batch]
+    body = traced(function, specs).get_concrete_function()
+    items, scores = tf.raw_ops.MapDefun(
+        arguments=list(batch),
+        captured_inputs=body.captured_inputs,
+        output_types=[tf.int32, tf.float32],
+        output_shapes=[[None], [None]],
+        f=body,
+        max_intra_op_parallelism=1,
+    )
+    return Found(items, scores)

@@ -1,0 +1,1 @@
+"""What runs inside the SavedModel, from a request to its answer."""

@@ -1,0 +1,105 @@
+"""Orders a request's items: by the index alone, or by the second stage and then by the index."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from trainer.export.filters.inverted import Conditions
+from trainer.export.graph import IN_ORDER, NO_SCORE, NOBODY, Found, column, step
+from trainer.export.index.exact import similar_queries
+from trainer.export.index.tuning import Rung
+from trainer.export.model.listing import Listing
+from trainer.export.model.retriever import Retriever
+from trainer.model.frozen import Query
+from trainer.model.variables import take
+from trainer.rescoring.frozen import Rescorer
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    k: int
+    exclude_seen: bool
+    ladder: Sequence[Rung]
+    similar_ladder: Sequence[Rung]
+
+
+class Ranker(tf.Module):
+    def __init__(
+        self,
+        retriever: Retriever,
+        listing: Listing,
+        behaviour: Behaviour,
+        rescorer: Rescorer | None = None,
+        labelled: Found | None = None,
+    ) -> None:
+        """`labelled` holds each row's similar items. Without it, they are by the item tower."""
+        super().__init__()
+        self.retriever, self.listing, self.rescorer = retriever, listing, rescorer
+        self.behaviour = behaviour
+        self.labelled = labelled and [tf.Variable(part, trainable=False) for part in labelled]
+
+    def recommend(
+        self, query: Query, k: tf.Tensor, excluded: tf.Tensor, require: tf.Tensor
+    ) -> Found:
+        """[B, max k]. The second stage always gets the same pool, so k only cuts the list."""
+        retriever, ladder = self.retriever, self.behaviour.ladder
+        wanted = retriever.wanted(query.vector, excluded, require)
+        first = retriever.search(query.vector, ladder[0], fixed=True)
+        first = retriever.meeting(first, wanted.conditions)
+        if self.rescorer is None:
+            return retriever.top(first, k, wanted, ladder)
+
+        size = min(self.rescorer.pool, retriever.vectors.size)
+        pool = retriever.top(first, tf.fill(tf.shape(k), size), wanted, ladder).items
+        best = step(self._rescore, executor=IN_ORDER)(query, pool, k, excluded, wanted.conditions)
+
+        def continued() -> Found:
+            rest = retriever.top(first, k, wanted, ladder)
+            return retriever.first_k(_followed(best, rest), k, excluded)[0]
+
+        return tf.cond(tf.reduce_max(k) > size, continued, lambda: best)
+
+    def similar(self, seeds: tf.Tensor) -> Found:
+        """[B, k], for the rows `seeds` [B, 1]. A short labelled list is filled from the tower."""
+        retriever, ladder = self.retriever, self.behaviour.similar_ladder
+        rows, known = tf.maximum(tf.squeeze(seeds, 1), 0), seeds != NOBODY
+        queries = similar_queries(retriever.vectors.of(rows), known)
+        k, wanted = tf.fill(tf.shape(rows), self.behaviour.k), retriever.wanted(queries, seeds)
+        found = retriever.top(retriever.search(queries, ladder[0]), k, wanted, ladder)
+        if self.labelled:
+            items, scores = (take(part, rows) for part in self.labelled)
+            listed, _ = retriever.first_k(Found(tf.where(known, items, NOBODY), scores), k, seeds)
+            found, _ = retriever.first_k(_followed(listed, found), k, seeds)
+        return found
+
+    def _rescore(
+        self, query: Query, pool: tf.Tensor, k: tf.Tensor, excluded: tf.Tensor, met: Conditions
+    ) -> Found:
+        """The best k of the pool and of the joiners that qualify as it does."""
+        assert self.rescorer is not None
+        retriever, listing, signals = self.retriever, self.listing, self.rescorer.read(query)
+
+        def vectors_of(identities: tf.Tensor) -> tf.Tensor:
+            return retriever.vectors.of(listing.rows(identities))
+
+        joiners = retriever.attributes.meeting(listing.rows(signals.joiners()), met)
+        items = tf.concat([pool, joiners], 1)
+        scores = self.rescorer.scores(query, signals, listing.identities(items), vectors_of)
+        scores = tf.where(retriever.allowed(items, excluded), scores, NO_SCORE)
+        count = tf.minimum(tf.reduce_max(k), tf.shape(items)[1])
+        top = tf.math.top_k(scores, count)
+        is_kept = (top.values > NO_SCORE) & (tf.range(count) < column(k))
+        items = tf.gather(items, top.indices, batch_dims=1)
+        return Found(tf.where(is_kept, items, NOBODY), tf.where(is_kept, top.values, NO_SCORE))
+
+
+def _followed(leading: Found, rest: Found) -> Found:
+    """Each row's two lists as one. The `rest`'s scores are lowered to stay below the others."""
+    lowest = tf.reduce_min(tf.where(leading.items == NOBODY, np.inf, leading.scores), 1, True)
+    shift = tf.minimum(lowest - tf.reduce_max(rest.scores, 1, True) - 1, 0)
+    return Found(
+        tf.concat([leading.items, rest.items], 1),
+        tf.concat([leading.scores, rest.scores + shift], 1),
+    )

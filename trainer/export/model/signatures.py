@@ -1,0 +1,113 @@
+"""The served model's signatures: raw ids and features in, ids and scores out."""
+
+import tensorflow as tf
+
+from trainer.export.graph import IN_ORDER, Found, column, spec, step, traced
+from trainer.export.model.checks import Specs, Tensors
+from trainer.export.model.pasts import StoredPasts
+from trainer.export.model.ranking import Ranker
+from trainer.export.model.saving import Signature
+from trainer.model.frozen import FrozenTowers, Query
+from transforms.features.graph import FeatureTransform
+
+ONE, LIST = spec(1, tf.string), spec(2, tf.string)
+FILTERS = {"k": spec(1), "exclude": LIST, "require": LIST}
+RECENT = {"history": "recent", "history_events": "recent_events"}
+"""What `recommend_user` takes in place of a whole history."""
+
+
+class Model(tf.Module):
+    """Each public method but `by_name` is the signature of that name."""
+
+    def __init__(
+        self,
+        towers: FrozenTowers,
+        transforms: dict[str, FeatureTransform],
+        ranker: Ranker,
+        has_seed_item: bool = False,
+        pasts: StoredPasts | None = None,
+    ) -> None:
+        super().__init__()
+        self.towers, self.ranker, self.pasts = towers, ranker, pasts
+        self.context, self.features = transforms.get("context"), transforms.get("items")
+        self.has_seed_item = has_seed_item
+
+        # A tower is a hundred tiny ops. Only the context's transform has branches.
+        query = self._query_specs()
+        self._query = step(self._read, [query], "" if self.context else IN_ORDER)
+        self._rows = step(lambda ids: ranker.listing.rows(towers.identify(ids)), [LIST], IN_ORDER)
+        self._recommended = traced(self._recommend, [query, *FILTERS.values()])
+
+    def by_name(self) -> dict[str, Signature]:
+        """Each signature's function and inputs."""
+        query, features = self._query_specs(), self.features.input_specs if self.features else {}
+        inputs = {
+            "serving_default": query,
+            "recommend_filtered": query | FILTERS,
+            "similar_items": {"item_id": ONE},
+            "embed_query": query,
+            "embed_item": {"item_id": ONE} | features,
+        }
+        if self.pasts:
+            inputs["recommend_user"] = {RECENT.get(n, n): s for n, s in query.items()} | FILTERS
+        return {name: (getattr(self, name), specs) for name, specs in inputs.items()}
+
+    def serving_default(self, request: Tensors) -> Tensors:
+        k, nothing = self.ranker.behaviour.k, request["history"][:, :0]
+        return _of_width(self._recommended(request, [k], nothing, nothing), k)
+
+    def recommend_filtered(self, request: Tensors) -> Tensors:
+        query = {name: request[name] for name in self._query_specs()}
+        return self._recommended(query, *(request[name] for name in FILTERS))
+
+    def recommend_user(self, request: Tensors) -> Tensors:
+        stored = step(self._past, executor=IN_ORDER)(request["user_id"])
+        whole = {name: tf.concat([past, request[RECENT[name]]], 1) for name, past in stored.items()}
+        return self.recommend_filtered(request | whole)
+
+    def similar_items(self, request: Tensors) -> Tensors:
+        found = self.ranker.similar(self._rows(column(request["item_id"])))
+        return _of_width(self._answer(found), self.ranker.behaviour.k)
+
+    def embed_query(self, request: Tensors) -> Tensors:
+        return {"embedding": self._query(request).vector}
+
+    def embed_item(self, request: Tensors) -> Tensors:
+        features = self.features(request) if self.features else None
+        return {"embedding": self.towers.item(request["item_id"], features)}
+
+    def _query_specs(self) -> Specs:
+        specs = {"user_id": ONE, "history": LIST}
+        specs |= {"history_events": LIST} if self.towers.event_types else {}
+        specs |= {"seed_item": ONE} if self.has_seed_item else {}
+        return specs | (self.context.input_specs if self.context else {})
+
+    def _read(self, request: Tensors) -> Query:
+        seed_item, events = request.get("seed_item"), request.get("history_events")
+        context = self.context(request) if self.context else None
+        return self.towers.read(request["user_id"], request["history"], seed_item, context, events)
+
+    def _past(self, user_id: tf.Tensor) -> Tensors:
+        """The stored part of each user's history, as a caller would have sent it."""
+        assert self.pasts is not None
+        items, *types = self.pasts.of(self.towers.identify_user(user_id))
+        past = {"history": self.ranker.listing.ids(self.ranker.listing.rows(items))}
+        if types:
+            past["history_events"] = tf.gather(["", *self.towers.event_types], types[0] + 1)
+        return past
+
+    def _recommend(
+        self, query: Tensors, k: tf.Tensor, exclude: tf.Tensor, require: tf.Tensor
+    ) -> Tensors:
+        if self.ranker.behaviour.exclude_seen:
+            exclude = tf.concat([query["history"], exclude], 1)
+        k = tf.broadcast_to(k, tf.shape(query["user_id"]))
+        found = self.ranker.recommend(self._query(query), k, self._rows(exclude), require)
+        return self._answer(found)
+
+    def _answer(self, found: Found) -> Tensors:
+        return {"item_ids": self.ranker.listing.ids(found.items), "scores": found.scores}
+
+
+def _of_width(answer: Tensors, k: int) -> Tensors:
+    return {name: tf.ensure_shape(tensor, [None, k]) for name, tensor in answer.items()}

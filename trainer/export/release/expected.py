@@ -1,0 +1,66 @@
+"""What the trainer itself makes of some requests, by exact search. The gate compares with it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from trainer.evaluation.queries import Queries
+from trainer.export.graph import NO_SCORE
+from trainer.export.index.exact import Vectors
+from trainer.inputs.held_out import model_inputs
+from trainer.inputs.history import History
+from trainer.model.frozen import Query
+from trainer.rescoring.frozen import Rescorer
+from trainer.rescoring.signals import is_first
+
+
+@dataclass(frozen=True)
+class Expected:
+    requests: list[dict[str, np.ndarray]]
+    queries: np.ndarray  # [Q, D]
+    items: np.ndarray  # [Q, ?]: the identities of each query's candidates, padded with -1
+    scores: np.ndarray  # [Q, ?]: theirs, padded with NO_SCORE
+    ids: pa.Array  # by identity
+
+
+def nearest(
+    vectors: Vectors, queries: np.ndarray, seen: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """[Q, count]: each query's exact best identities apart from those `seen`, and their scores."""
+    items = np.full((len(queries), count), -1, np.int32)
+    scores = np.full(items.shape, NO_SCORE, np.float32)
+    short = np.arange(len(queries))
+    for spare in (min(count, seen.shape[1]), seen.shape[1]):  # Few queries need the second.
+        for row, found, own in zip(short, *vectors.top(queries[short], count + spare), strict=True):
+            kept = np.flatnonzero(~np.isin(vectors.order[found], seen[row]))[:count]
+            items[row, : len(kept)], scores[row, : len(kept)] = (
+                vectors.order[found[kept]],
+                own[kept],
+            )
+        short = np.flatnonzero(items[:, -1] < 0)
+        if not len(short) or count + spare >= vectors.size:
+            break
+    return items, scores
+
+
+def rescored(
+    rescorer: Rescorer,
+    vectors: Vectors,
+    queries: Queries,
+    query_vectors: np.ndarray,
+    seen: np.ndarray,
+    has_seed_item: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """[Q, ?]: each query's pool and joiners, and the second stage's scores."""
+    inputs, events = model_inputs(queries)
+    history, rows = History(events, inputs.start, inputs.stop), vectors.rows()
+    query = Query(tf.constant(query_vectors), history, inputs.seed_item if has_seed_item else None)
+    signals = rescorer.read(query)
+    pool, _ = nearest(vectors, query_vectors, seen, rescorer.pool)
+    items = np.hstack([pool, signals.joiners()])
+    allowed = is_first(np.hstack([seen, items])).numpy()[:, seen.shape[1] :]
+    items = np.where(allowed & (rows[items] < vectors.size), items, -1)
+    scores = rescorer.scores(query, signals, items, lambda some: vectors.of(tf.gather(rows, some)))
+    return items, np.where(items >= 0, scores, NO_SCORE)
