@@ -92,7 +92,8 @@ def assemble(
     items = pa.table({"id": catalogue.ids, "title": catalogue.titles}).take(active)
     write_table(str(folder / versions.ITEMS), items)
     specs = {name: inputs for name, (_, inputs) in signatures.items()}
-    warmup.write(folder, specs, items["id"][0].as_py(), k, catalogue.attributes.column_names)
+    requests = warmup.requests(specs, items["id"][0].as_py(), k)
+    warmup.write(folder, requests, catalogue.attributes.column_names)
     return tuning, expected
 
 

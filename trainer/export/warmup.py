@@ -1,6 +1,6 @@
 """Requests that TF Serving runs before it puts a version into service."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,39 +8,44 @@ import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from configs.serving import MAX_K
-from transforms.served import missing
+from transforms.served import dense, missing
 
 FILE = "assets.extra/tf_serving_warmup_requests"
+Requests = dict[str, dict[str, np.ndarray]]
 
 
-def write(
-    folder: Path,
-    specs: dict[str, dict[str, tf.TensorSpec]],
-    item: str,
-    k: int,
-    columns: Sequence[str],
-) -> None:
-    """One request a signature. They name no user, who might later be erased."""
-    rare = [f'{name}=""' for name in columns if name.isidentifier()][:1]
-    known: dict[str, dict[str, list]] = {
-        "serving_default": {"history": [[item]]},
-        # Few items meet this, which takes the request down the path of exact search too.
-        "recommend_filtered": {"k": [MAX_K], "require": [rare or [""]]},
-        "recommend_user": {"k": [k], "recent": [[item]]},
-        "similar_items": {"item_id": [item]},
+def requests(specs: Mapping[str, Mapping[str, tf.TensorSpec]], item: str, k: int) -> Requests:
+    """One for each signature. They name no user, who might later be erased."""
+    own: dict[str, list] = {"history": [[item]], "recent": [[item]], "item_id": [item], "k": [k]}
+    return {
+        signature: {
+            name: dense(own[name], spec)
+            if name in own and signature != "embed_item"
+            else missing(spec, 1)
+            for name, spec in inputs.items()
+        }
+        for signature, inputs in specs.items()
     }
+
+
+def write(folder: Path, requests: Requests, columns: Sequence[str]) -> None:
+    """A long list with a filter on one of the `columns` also warms the longer searches."""
+    require = [f'{name}=""' for name in columns if name.isidentifier()][:1] or [""]
+    rare = {"k": np.array([MAX_K], np.int32), "require": np.array([require], object)}
     with tf.io.TFRecordWriter(str(folder / FILE)) as records:
-        for signature, inputs in specs.items():
+        for signature, inputs in requests.items():
             log = PredictionLog()
             request = log.predict_log.request
             request.model_spec.signature_name = signature
-            for name, spec in inputs.items():
-                value = known.get(signature, {}).get(name) or missing(spec, 1)
-                request.inputs[name].CopyFrom(tf.make_tensor_proto(value, spec.dtype))
+            for name, value in (
+                inputs | (rare if signature == "recommend_filtered" else {})
+            ).items():
+                request.inputs[name].CopyFrom(tf.make_tensor_proto(value))
             records.write(log.SerializeToString())
 
 
 def read(folder: str) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+    """Each signature's name, and its inputs."""
     for record in tf.data.TFRecordDataset(str(Path(folder, FILE))).as_numpy_iterator():
         request = PredictionLog.FromString(record).predict_log.request
         inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}

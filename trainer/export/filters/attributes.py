@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from configs.config import Config
+from trainer.export import warmup
 from trainer.export.filters import values
 from trainer.export.graph import CPU
 from transforms.arrays import positions_in, stable_order, whole
@@ -60,6 +61,7 @@ def rewrite(folder: Path, catalogue: Catalogue, config: Config) -> None:
     write_table(path, pa.table({"id": items["id"], "title": catalogue.titles.take(identities)}))
     if (folder / "assets" / FILES[0]).exists():
         write(folder / "assets", columns_of(catalogue, identities, config), len(items))
+        warmup.write(folder, dict(warmup.read(str(folder))), catalogue.attributes.column_names)
 
 
 def columns_of(
