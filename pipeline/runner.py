@@ -2,11 +2,12 @@
 
 import argparse
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions, _BeamArgumentParser
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, _BeamArgumentParser
 
 from configs.errors import UserError
 
@@ -14,6 +15,18 @@ from configs.errors import UserError
 # workers as threads, one a core: enough, since Arrow and NumPy release the GIL.
 _DEFAULT_FLAGS = ("--runner=FnApiRunner", "--direct_num_workers=0", "--no_save_main_session")
 _STEP_NOTE = " [while running '"
+# A worker in another process reports its error as the text of a traceback.
+_FROM_WORKER = re.compile(r"(?s)errors\.UserError: (.*?)(?= \[while running|\n\nDuring handling|$)")
+
+
+class _Options(PipelineOptions):
+    """Beam asks for a view many times for each step, and would parse every flag again each time."""
+
+    def view_as(self, cls: type[PipelineOptions]) -> PipelineOptions:
+        views = self.__dict__.setdefault("_views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        return views[cls]
 
 
 @contextmanager
@@ -21,7 +34,7 @@ def beam_job(flags: Sequence[str] = ()) -> Iterator[beam.Pipeline]:
     """A pipeline to build inside the block. It runs to its end when the block is left."""
     check_flags(flags)
     try:
-        pipeline = beam.Pipeline(options=PipelineOptions([*_DEFAULT_FLAGS, *flags]))
+        pipeline = beam.Pipeline(options=_Options([*_DEFAULT_FLAGS, *flags]))
     except ValueError as error:
         raise UserError(f"Beam refused its flags: {error}") from None
     try:
@@ -29,6 +42,16 @@ def beam_job(flags: Sequence[str] = ()) -> Iterator[beam.Pipeline]:
             yield pipeline
     except UserError as error:
         raise UserError(str(error).split(_STEP_NOTE)[0]) from None
+    except Exception as error:
+        if found := _FROM_WORKER.findall(str(error)):
+            raise UserError(found[-1].strip()) from None
+        raise
+
+
+def is_distributed(pipeline: beam.Pipeline) -> bool:
+    """Whether the workers are other processes, so that the runner shuffles between them."""
+    mode = pipeline.options.view_as(DirectOptions).direct_running_mode
+    return type(pipeline.runner).__name__ != "FnApiRunner" or mode == "multi_processing"
 
 
 def check_flags(flags: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from configs.errors import UserError
 from configs.section import fingerprint
+from transforms.activity import Activity
 from transforms.arrays import ByUser, whole, windows
 from transforms.columns import Bags, Catalogue, Entities, Interactions
 from transforms.entities import bags_of, catalogue_of
@@ -133,6 +134,10 @@ class Dataset:
         splits, rows = windows(*by_user.before(users, times))
         return splits, table["item"].to_numpy()[by_user.order[rows]]
 
+    @cached_property
+    def _user_days(self) -> Activity:
+        return Activity.from_table(self.store.read(self.manifest.activity["users"]))
+
     def _feature_size(self, table: str) -> int:
         return self.manifest.features[table].size if table in self.manifest.features else 0
 
@@ -146,6 +151,8 @@ class Dataset:
         ]
         spans = self.manifest.spans
         needed = [s for s in spans if s.last_time >= bounds[0] and s.first_time < bounds[1]]
+        if users is not None and self.manifest.activity and not np.any(users < 0):
+            needed = self._user_days.spans_of(users, needed)
         for span in needed or spans[-1:]:
             table = self.store.read(span.file, columns)
             start, stop = np.searchsorted(table["time"].to_numpy(), bounds)

@@ -10,6 +10,7 @@ from transforms.reading import day_of
 
 SHARE = 0.04
 MOST_EVENTS = 100_000
+DECISIVE_EVENTS = round(MOST_EVENTS / SHARE)  # With more than these, the hold-outs stay the same.
 _LEEWAY = 1.5  # how far a hold-out may shrink or grow, so as to be whole days
 _NEWEST = int(2 * _LEEWAY * MOST_EVENTS) + 2
 

@@ -1,11 +1,18 @@
 """The users who were erased. Raw files may still name them, so every read leaves them out."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from configs.conditions import Condition
 from transforms.arrays import whole
 from transforms.hashing import hash_column
+from transforms.reading.formats.cells import plain
+from transforms.storage.decisions import Withdrawal
 from transforms.storage.records import Record
 
 NAME = "erased.json"
@@ -36,3 +43,20 @@ class Blocklist(Record):
             column = pc.if_else(theirs, blank, set_aside[name])
             set_aside = set_aside.set_column(set_aside.column_names.index(name), name, column)
         return set_aside
+
+    def scrubbed_rule(self, withdrawal: Withdrawal, user_columns: Sequence[str]) -> Withdrawal:
+        """A withdrawal whose conditions name no erased user."""
+        where = []
+        for text in withdrawal.where:
+            condition = Condition.parse(text)
+            theirs = self.holds(pa.array(condition.values))
+            for value in (
+                np.array(condition.values)[theirs]
+                if plain(condition.column) in map(plain, user_columns)
+                else ()
+            ):
+                text = re.sub(
+                    rf"(?<=[\s=,\[(\"']){re.escape(value)}(?=$|[\s,\])\"'])", "erased", text
+                )
+            where.append(text)
+        return replace(withdrawal, where=tuple(where))

@@ -28,4 +28,4 @@ def erase(config: Config, users: Sequence[str], beam_flags: Sequence[str] = ()) 
         say(f"User {user!r} is not in the data set, and will be left out should they appear.")
     hashes = sorted({*before.hashes, *hash_column(ids).tolist()})
     blocklist.Blocklist(hashes=hashes).write(path)
-    preprocess(config, beam_flags)
+    preprocess(config, beam_flags, read_log=False)  # A bad new file must not stand in the way.

@@ -1,17 +1,20 @@
 """The event store: each raw file's rows in normal form, from which all else is derived."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.events.withdrawals import covered
 from pipeline.preprocess.work import Work
 from transforms.hashing import hash_rows
 from transforms.reading import Batch, Piece, SourceFile, day_of, read_log
-from transforms.storage.manifest import Rejects, Segment, Source, summed
+from transforms.storage.events import Rejects, Segment, Source, Totals
+from transforms.storage.manifest import summed
+
+Task = list[tuple[int, str, Segment]]  # segments, each with its source's number and path
 
 
 def store_piece(work: Work, file: SourceFile, piece: Piece) -> Iterator[Source]:
@@ -23,12 +26,12 @@ def store_piece(work: Work, file: SourceFile, piece: Piece) -> Iterator[Source]:
         rows = batch.rows.filter(~erased) if erased.any() else batch.rows
         time = rows["time"].fill_null(0).to_numpy()
         rows = rows.append_column("key", [hash_rows(rows)])
-        rows = rows.append_column("day", [day_of(time, log.timezone if log.time else "UTC")])
+        rows = rows.append_column("day", [day_of(time, work.timezone)])
         yield Source(
             file.path,
             file.size,
             file.modified,
-            segments=_write_segment(work, rows, piece, number),
+            segments=write_segment(work, rows, piece, number),
             rejects=write_rejects(work, batch.set_aside, piece, number),
             set_aside=summed(count_reasons(batch.set_aside), {"erased": int(erased.sum())}),
             malformed=pc.sum(batch.set_aside["malformed"], min_count=0).as_py(),
@@ -49,11 +52,63 @@ def write_rejects(work: Work, set_aside: pa.Table, *identity: object) -> tuple[R
     return (Rejects(file, count_reasons(set_aside)),)
 
 
+def write_segment(work: Work, rows: pa.Table, *identity: object) -> tuple[Segment, ...]:
+    """One segment, or none for no rows."""
+    if not len(rows):
+        return ()
+    types = rows["event"].unique().to_pylist() if "event" in rows.column_names else []
+    file = work.store.write(work.name("events/part", *identity), rows)
+    return (Segment(file, _totals(rows), tuple(sorted(types)), _withdrawn(rows, work)),)
+
+
+def tasks(sources: Sequence[Source], days: Iterable[int], size: int) -> Iterator[Task]:
+    """The segments in use that hold any of these days, in groups of about `size` rows."""
+    wanted = set(days)
+    task: Task = []
+    held = 0
+    for number, source in enumerate(sources):
+        for segment in source.segments if source.is_used else ():
+            if not wanted.isdisjoint(segment.days):
+                task.append((number, source.path, segment))
+                held += sum(rows for rows, _ in segment.days.values())
+            if held >= size:
+                yield task
+                task, held = [], 0
+    if task:
+        yield task
+
+
+def read_task(task: Task, work: Work, days: Sequence[int], columns: list[str] | None) -> pa.Table:
+    """The rows of these days that are not withdrawn, with their `source` and `source_number`."""
+    tables = []
+    for number, path, segment in task:
+        rows = work.store.read(segment.file, None if segment.withdrawn else columns)
+        if segment.withdrawn:
+            rows = rows.filter(~covered(rows, work.withdrawals, work.config.log))
+            rows = rows.select(columns or rows.column_names)
+        zeros = np.zeros(len(rows), np.int32)
+        rows = rows.append_column("source", pa.DictionaryArray.from_arrays(zeros, [path]))
+        tables.append(rows.append_column("source_number", [zeros + number]))
+    rows = pa.concat_tables(tables)
+    wanted = np.isin(rows["day"].to_numpy(), days)
+    return rows if wanted.all() else rows.filter(wanted)
+
+
+def recounted(source: Source, work: Work) -> Source:
+    """With the rows that the `where` withdrawals cover now."""
+    has_rules = any(each.where for each in work.withdrawals) and not source.settings
+    segments = (
+        replace(part, withdrawn=_withdrawn(work.store.read(part.file), work) if has_rules else {})
+        for part in source.segments
+    )
+    return replace(source, segments=tuple(segments))
+
+
 def without_erased(source: Source, work: Work) -> Source:
     rejects: tuple[Rejects, ...] = ()
     for part in source.rejects:
         rejects += write_rejects(work, work.store.read(part.file), part.file)
-    return without(
+    return _without(
         work,
         replace(source, rejects=rejects),
         "erased",
@@ -63,7 +118,7 @@ def without_erased(source: Source, work: Work) -> Source:
 
 
 def without_expired(source: Source, work: Work, first_day: int) -> Source:
-    source = without(
+    source = _without(
         work,
         source,
         "expired",
@@ -74,19 +129,21 @@ def without_expired(source: Source, work: Work, first_day: int) -> Source:
     return replace(source, rejects=()) if has_expired else source
 
 
-def without(
+def _without(
     work: Work,
     source: Source,
     reason: str,
     drops: Callable[[pa.Table], np.ndarray],
     may_hold: Callable[[Segment], bool],
 ) -> Source:
-    """Writes anew the segments that lose rows, and counts those rows under `reason`."""
+    """Deletes rows, and counts them under `reason`. Only erasure and retention may."""
+    if source.settings:  # It may lack the columns that a withdrawal names.
+        work = replace(work, withdrawals=())
     segments: list[Segment] = []
     dropped = 0
     for segment in source.segments:
         if may_hold(segment) and (gone := drops(rows := work.store.read(segment.file))).any():
-            segments += _write_segment(work, rows.filter(~gone), segment.file, reason)
+            segments += write_segment(work, rows.filter(~gone), segment.file, reason)
             dropped += int(gone.sum())
         else:
             segments.append(segment)
@@ -94,27 +151,14 @@ def without(
     return replace(source, segments=tuple(segments), set_aside=set_aside)
 
 
-def day_totals(segments: Iterable[Segment]) -> dict[int, tuple[int, int]]:
-    """Each day's rows and content hash, which do not depend on how files or rows are ordered."""
-    rows: Counter[int] = Counter()
-    hashes: Counter[int] = Counter()
-    for segment in segments:
-        for day, (count, content) in segment.days.items():
-            rows[day] += count
-            hashes[day] += content
-    return {day: (rows[day], hashes[day] % 2**64) for day in sorted(rows)}
-
-
-def _write_segment(work: Work, rows: pa.Table, *identity: object) -> tuple[Segment, ...]:
-    if not len(rows):
-        return ()
+def _totals(rows: pa.Table) -> Totals:
     totals = rows.group_by("day", use_threads=False).aggregate([("key", "count"), ("key", "sum")])
-    days = {row["day"]: (row["key_count"], row["key_sum"]) for row in totals.to_pylist()}
-    time = np.sort(rows["time"].fill_null(0).to_numpy())
-    first, early, late, last = time[[0, len(time) // 20, -1 - len(time) // 20, -1]].tolist()
-    file = work.store.write(work.name("events/part", *identity), rows)
-    types = rows["event"].fill_null("").unique().to_pylist() if "event" in rows.column_names else []
-    return (Segment(file, days, (first, early, late, last), tuple(sorted(types))),)
+    return {row["day"]: (row["key_count"], row["key_sum"]) for row in totals.to_pylist()}
+
+
+def _withdrawn(rows: pa.Table, work: Work) -> Totals:
+    found = covered(rows, work.withdrawals, work.config.log)
+    return _totals(rows.filter(found)) if found.any() else {}
 
 
 def _gathered(batches: Iterable[Batch], size: int) -> Iterator[Batch]:

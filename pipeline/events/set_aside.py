@@ -11,7 +11,8 @@ from pipeline.preprocess.work import Work
 from transforms.reading import SET_ASIDE, check_malformed
 from transforms.spreadsheet import write_csv
 from transforms.storage import files
-from transforms.storage.manifest import Manifest, Rejects, Source
+from transforms.storage.events import Rejects, Source
+from transforms.storage.manifest import Manifest
 
 NAME = "set_aside.csv"
 DUPLICATE, STRAY = "duplicate", "stray date"
@@ -63,7 +64,7 @@ def _rejected(work: Work, rejects: Iterable[Rejects]) -> Iterator[pa.Table]:
 def _strays(work: Work, manifest: Manifest, strays: set[int]) -> Iterator[pa.Table]:
     room = MOST_LISTED
     for source in manifest.sources:
-        for segment in source.segments:
+        for segment in source.segments if source.is_used else ():
             if room and not strays.isdisjoint(segment.days):
                 rows = work.store.read(segment.file, ["user", "item", "time", "day"])
                 rows = rows.filter(np.isin(rows["day"].to_numpy(), list(strays)))[:room]

@@ -8,14 +8,16 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
 
+from pipeline.events.copies import numbered
 from pipeline.examples.loading import past_columns
-from pipeline.examples.shuffle import Chunk, spilling
-from pipeline.examples.spans import write_span
+from pipeline.examples.shuffle import Chunk, bounded, shuffling
+from pipeline.examples.spans import Summary, write_span
 from pipeline.preprocess.plan import Layout
 from pipeline.preprocess.work import Work
 from transforms.arrays import groups, run_starts
 from transforms.histories import Histories, point_in_time
-from transforms.holdout import Tail
+
+_DAY = np.uint64(86_400_000_000)
 
 
 @dataclass(frozen=True, order=True)
@@ -29,20 +31,20 @@ class Part:
 def build_histories(
     bucket_chunks: tuple[int, Iterable[Chunk]], work: Work, layout: Layout
 ) -> Iterator[Any]:
-    """Yields parts by span number, and the tagged outputs `duplicates` and `tails`."""
+    """Yields parts by span number, and the tagged outputs `duplicates` and `summaries`."""
     bucket, tables = bucket_chunks[0], [chunk.open() for chunk in sorted(bucket_chunks[1])]
     new = [table for table in tables if "key" in table.column_names]
     if not new:
         return
-    rows = pa.concat_tables(new).combine_chunks()
+    rows = _with_final_keys(pa.concat_tables(new).combine_chunks(), work)
     order = time_order(rows)
     is_first = run_starts(rows["key"].to_numpy()[order], rows["time"].to_numpy()[order])
     if not is_first.all():
         repeated = rows.select(["source", "user", "item", "time", "day"]).take(order[~is_first])
         repeated = repeated.set_column(0, "source", repeated["source"].cast(pa.string()))
         yield TaggedOutput("duplicates", write_span(work, "index/duplicates", repeated, bucket))
-    rows = rows.drop_columns("source").take(order[is_first])
-    yield TaggedOutput("tails", Tail.of(rows["time"].to_numpy()[rows["label"].to_numpy()]))
+    rows = rows.drop_columns(["source", "source_number"]).take(order[is_first])
+    yield TaggedOutput("summaries", Summary.of(rows))
 
     earlier = [table for table in tables if "key" not in table.column_names]
     histories, repeat = _with_past(
@@ -51,13 +53,29 @@ def build_histories(
     rows = rows.append_column("repeat", [repeat])
     day = np.searchsorted(layout.days, rows["day"].to_numpy())
     parts = []
-    with spilling(work, bucket) as pack:
-        for span, at in groups(layout.spans[day] + bucket % layout.parts[day]):
-            own = histories.take(at)
-            events = rows.take(at).append_column("starts", [own.starts])
-            events = events.append_column("stops", [own.stops])
-            parts.append((span, Part(pack(events), pack(pa.table({"item": own.items})))))
+    row_bytes = rows.nbytes / len(rows) + work.config.data.history * histories.items.itemsize
+    with shuffling(work, bucket) as pack:
+        for span, every in groups(layout.spans[day] + bucket % layout.parts[day]):
+            for at in bounded(every, row_bytes):
+                own = histories.take(at)
+                events = rows.take(at).append_column("starts", [own.starts])
+                events = events.append_column("stops", [own.stops])
+                parts.append((span, Part(pack(events), pack(pa.table({"item": own.items})))))
     yield from parts
+
+
+def _with_final_keys(rows: pa.Table, work: Work) -> pa.Table:
+    """Where repeats matter, a file's copies of a row become events of their own.
+
+    In a log without times, an event's key then gives it a seeded one.
+    """
+    key = rows["key"].to_numpy()
+    if not work.config.exclude_seen:
+        key = numbered(key, rows["source_number"].to_numpy())
+    time = rows["time"] if work.config.log.time else [(key % _DAY).view(np.int64)]
+    return (
+        rows.drop_columns(["key", "time"]).append_column("key", [key]).append_column("time", time)
+    )
 
 
 def time_order(rows: pa.Table) -> np.ndarray:

@@ -1,19 +1,23 @@
 """Stored events go, in identity indices, to the worker that holds their user's bucket."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline.examples.shuffle import Chunk, spilling
-from pipeline.preprocess.plan import Layout, Task
+from pipeline.events.segments import Task, read_task
+from pipeline.examples.shuffle import Chunk, bounded, shuffling
+from pipeline.examples.spans import Summary
+from pipeline.preprocess.plan import Layout, task_size
 from pipeline.preprocess.work import Work
 from pipeline.tables.entities import Grown, distinct
 from transforms.arrays import groups, positions_in, whole
 from transforms.hashing import hash_column, mix
 from transforms.storage.manifest import Span
 
-_DAY = np.uint64(86_400_000_000)
+_BUSIER = 10  # how much longer an acting user's past is taken to be than the average user's
 
 
 def past_columns(layout: Layout) -> list[str]:
@@ -23,15 +27,23 @@ def past_columns(layout: Layout) -> list[str]:
 
 def named_ids(task: Task, work: Work, layout: Layout) -> dict[str, pa.Array]:
     """By table: the ids in the days being built."""
-    rows = _load(task, work, layout, ["user", "item", "seed_item", "day"])
+    rows = read_task(task, work, layout.days.tolist(), ["user", "item", "seed_item", "day"])
     return {"users": distinct([rows["user"]]), "items": distinct([rows["item"], rows["seed_item"]])}
+
+
+def with_buckets(layout: Layout, work: Work, users: Grown, kept: Summary) -> Layout:
+    """Enough buckets for the new events and for their users' pasts."""
+    acting = users.building[kept.users].mean() if len(kept.users) else 0
+    rows = layout.new_rows + int(layout.kept_rows * min(_BUSIER * acting, 1))
+    buckets = math.ceil(rows / task_size(rows, work.config.data.task_events))
+    return replace(layout, buckets=max(buckets, layout.parts.max(initial=1)))
 
 
 def new_by_user(
     task: Task, work: Work, layout: Layout, users: Grown, items: Grown
 ) -> list[tuple[int, Chunk]]:
     """The events of the days being built."""
-    rows = _load(task, work, layout, None)
+    rows = read_task(task, work, layout.days.tolist(), None)
     user_ids, item_ids = (whole(work.store.read(t.stored.file, ["id"])[0]) for t in (users, items))
     user = positions_in(rows["user"], user_ids)
     key = mix(rows["key"].to_numpy() ^ np.uint64(work.config.seed))
@@ -42,23 +54,39 @@ def new_by_user(
         "item": positions_in(rows["item"], item_ids),
         "seed_item": positions_in(rows["seed_item"], item_ids),
         "session": np.where(session != 0, session, owner).view(np.int64),
-        "time": rows["time"] if work.config.log.time else (key % _DAY).view(np.int64),
         "key": key,
     }
     if layout.event_types:
-        columns["event"] = positions_in(rows["event"].fill_null(""), pa.array(layout.event_types))
-    return _by_bucket(pa.table(columns), owner, work, layout, task)
+        columns["event"] = positions_in(rows["event"], pa.array(layout.event_types))
+    return _by_bucket(pa.table(columns), owner, work, layout, [part.file for *_, part in task])
+
+
+def past_tasks(
+    kept: Summary, spans: list[Span], layout: Layout, users: Grown
+) -> Iterator[list[Span]]:
+    """The spans that may hold the past of a user who acts now, in groups of a useful size."""
+    task, size = [], 0
+    acting = np.flatnonzero(users.building)
+    for span in kept.user_days.spans_of(acting, sorted(spans, key=Span.order)):
+        task.append(span)
+        size += span.file.size
+        if size >= 16 * layout.task_events:  # A stored event takes about this many bytes.
+            yield task
+            task, size = [], 0
+    if task:
+        yield task
 
 
 def past_by_user(
-    span: Span, work: Work, layout: Layout, users: Grown
-) -> Iterator[tuple[int, Chunk]]:
+    spans: list[Span], work: Work, layout: Layout, users: Grown
+) -> list[tuple[int, Chunk]]:
     """The earlier positives of the users who act in the days being built."""
-    if users.building.any():
+    tables, acts = [], np.append(users.building, False)
+    for span in spans:
         rows = work.store.read(span.file, past_columns(layout))
-        wanted = np.append(users.building, False)[rows["user"].to_numpy()]
-        rows = rows.filter(wanted & rows["label"].to_numpy())
-        yield from _by_bucket(rows, _owner(rows["user"].to_numpy()), work, layout, span)
+        tables.append(rows.filter(acts[rows["user"].to_numpy()] & rows["label"].to_numpy()))
+    rows = pa.concat_tables(tables)
+    return _by_bucket(rows, _owner(rows["user"].to_numpy()), work, layout, spans)
 
 
 def _owner(user: np.ndarray) -> np.ndarray:
@@ -69,17 +97,9 @@ def _by_bucket(
     rows: pa.Table, owner: np.ndarray, work: Work, layout: Layout, identity: object
 ) -> list[tuple[int, Chunk]]:
     rows, buckets = rows.combine_chunks(), owner % np.uint64(layout.buckets)
-    with spilling(work, identity) as pack:
-        return [(bucket, pack(rows.take(at))) for bucket, at in groups(buckets)]
-
-
-def _load(task: Task, work: Work, layout: Layout, columns: list[str] | None) -> pa.Table:
-    tables = []
-    for path, file in task:
-        rows = work.store.read(file, columns)
-        source = pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [path])
-        tables.append(rows.append_column("source", source))
-    rows = pa.concat_tables(tables)
-    day = rows["day"].to_numpy()
-    wanted = (day >= layout.days[0]) & (day <= layout.days[-1])
-    return rows if wanted.all() else rows.filter(wanted)
+    with shuffling(work, identity) as pack:
+        return [
+            (bucket, pack(rows.take(some)))
+            for bucket, at in groups(buckets)
+            for some in bounded(at, rows.nbytes / len(rows))
+        ]

@@ -15,7 +15,7 @@ from transforms.histories import Histories
 from transforms.storage import files
 from transforms.storage.manifest import FittedFeatures, Span, day_name
 from transforms.storage.store import Stored
-from transforms.storage.tfrecords import Lists, tfrecords
+from transforms.storage.tfrecords import Windows, tfrecords
 
 _SCALARS = ("user", "item", "seed_item", "time", "label", "repeat", "reward", "event")
 
@@ -31,7 +31,7 @@ class Shard:
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenSpan:
     number: int
     span: Span
     shards: list[Shard]
@@ -39,7 +39,7 @@ class Written:
 
 def write_days(
     span_parts: tuple[int, Iterable[Part]], work: Work, context: FittedFeatures | None
-) -> Written:
+) -> WrittenSpan:
     number, parts = span_parts[0], sorted(span_parts[1])
     tables = [part.rows.open() for part in parts]
     rows = pa.concat_tables(tables).combine_chunks()
@@ -61,7 +61,7 @@ def write_days(
             splits = bag.offsets.to_numpy()
             lists[name] = (bag.values.to_numpy(), splits[:-1], splits[1:])
     shards = list(_write_shards(work, number, rows, lists))
-    return Written(number, write_span(work, "index/spans", table, number), shards)
+    return WrittenSpan(number, write_span(work, "index/spans", table, number), shards)
 
 
 def _scalars(rows: pa.Table) -> list[str]:
@@ -74,16 +74,16 @@ def _histories(part: Part, rows: pa.Table) -> Histories:
 
 
 def _write_shards(
-    work: Work, span: int, rows: pa.Table, lists: dict[str, Lists]
+    work: Work, span: int, rows: pa.Table, lists: dict[str, Windows]
 ) -> Iterator[Shard]:
     days, times, keys = (rows[name].to_numpy() for name in ("day", "time", "key"))
     chunks = tfrecords({name: rows[name].to_numpy() for name in _scalars(rows)}, lists)
-    pieces = (
+    contents_by_day = (
         (day, content[offsets[start] : offsets[stop]])
         for chunk, content, offsets in chunks
         for day, start, stop in runs(days[chunk])
     )
-    by_day = groupby(pieces, key=lambda piece: piece[0])
+    by_day = groupby(contents_by_day, key=lambda pair: pair[0])
     for (day, start, stop), (_, contents) in zip(runs(days), by_day, strict=True):
         name = work.name(f"data/day={day_name(day)}/part", span, ending=".tfrecord")
         size = 0

@@ -1,26 +1,19 @@
 """Gathers what the workers wrote into the next manifest."""
 
-import statistics
 from collections import defaultdict
 
 from pipeline.events import set_aside
-from pipeline.examples.shards import Shard, Written
+from pipeline.examples.shards import Shard, WrittenSpan
+from pipeline.examples.spans import Summary, kept_parts
+from pipeline.preprocess import accounts
+from pipeline.preprocess.inventory import source_order
 from pipeline.preprocess.plan import Plan
 from pipeline.preprocess.work import Work
 from pipeline.tables.entities import Grown
-from transforms.storage import files
-from transforms.storage.manifest import (
-    FittedFeatures,
-    Manifest,
-    Source,
-    Span,
-    StoredDay,
-    day_name,
-    summed,
-)
-
-LOW_VOLUME = 0.2  # of the median of the four weeks before
-_FEWEST_DAYS, _FEWEST_EVENTS = 3, 50  # below which a log has no usual volume
+from transforms.reading import check_items_recur
+from transforms.storage.decisions import CATALOGUE, Held
+from transforms.storage.events import Source
+from transforms.storage.manifest import FittedFeatures, Manifest, Span, StoredDay
 
 
 def write_draft(
@@ -28,9 +21,10 @@ def write_draft(
     work: Work,
     base: Manifest,
     sources: list[Source],
-    written: list[Written],
+    written: list[WrittenSpan],
     kept: list[Span],
     duplicates: list[Span],
+    summary: Summary,
     users: Grown,
     items: Grown,
     context: FittedFeatures | None,
@@ -40,12 +34,10 @@ def write_draft(
     written = sorted(written, key=lambda part: part.number)
     built = _days(written, plan)
     days = [day for day in base.days if layout.first_day <= day.number < layout.since] + built
-    sources = sorted(sources, key=lambda source: (source.path, source.modified))
-    stored = [day for source in sources for part in source.segments for day in part.days.items()]
-    late_reasons = {
-        set_aside.DUPLICATE: sum(day.rows - day.examples for day in days),
-        set_aside.STRAY: sum(rows for day, (rows, _) in stored if day in plan.strays),
-    }
+    sources = sorted(sources, key=source_order)
+    rows_set_aside, taken_out = accounts.unused(plan, sources, days, work)
+    held = [each for day, each in plan.verdicts.held.items() if day >= plan.expired_before]
+    activity = {"users": summary.user_days, "items": summary.item_days}
     features = {"users": users.fitted, "items": items.fitted, "context": context}
     manifest = Manifest(
         run=work.run,
@@ -53,30 +45,50 @@ def write_draft(
         settings=work.settings,
         log_path=config.log.path,
         timed=config.log.time is not None,
-        timezone=config.log.timezone if config.log.time else "UTC",
+        timezone=work.timezone,
         history=config.data.history,
         event_types=layout.event_types,
         sources=sources,
         days=days,
-        spans=sorted(kept, key=_span_order) + [part.span for part in written],
-        duplicates=sorted(duplicates, key=_span_order),
+        spans=sorted(kept, key=Span.order) + [part.span for part in written],
+        duplicates=sorted(
+            [*kept_parts(base, "duplicates", work, layout), *duplicates], key=Span.order
+        ),
+        activity={
+            table: work.store.write(work.name("index/activity", table), each.table())
+            for table, each in activity.items()
+        },
         entities={"users": users.stored, "items": items.stored},
         features={table: fitted for table, fitted in features.items() if fitted},
-        rows_set_aside=summed(*(source.set_aside for source in sources), late_reasons),
+        rows_set_aside=rows_set_aside,
         validation_from=holdout[0],
         test_from=holdout[1],
+        expired_before=plan.expired_before,
+        held=held + _held_catalogue(items, base, work),
+        accepted=base.accepted,
+        withdrawals=list(work.withdrawals),
+        taken_out=taken_out,
         days_built=len(built),
-        notes=items.notes + _low_volume(days, base) + _outlived(sources, base, config.log.path),
+        added=accounts.added(plan, days, base),
+        superseded=sum(plan.inventory.superseded.values()),
+        notes=items.notes + accounts.notes(plan, days, base, config.log.path),
     )
-    set_aside.write_list(work, manifest, plan.strays)
+    if not base.run:
+        check_items_recur(manifest.rows_used, len(summary.items), config)
+    set_aside.write_list(work, manifest, set(plan.inventory.strays))
     manifest.write(work.draft)
 
 
-def _span_order(span: Span) -> tuple[int, str]:
-    return span.first_day, span.file.name
+def _held_catalogue(items: Grown, base: Manifest, work: Work) -> list[Held]:
+    """A hold stands until the catalogue is read again."""
+    before = [each for each in base.held if each.name == CATALOGUE]
+    if items.held:
+        return [Held(CATALOGUE, (items.held,), run=before[0].run if before else work.run)]
+    stored = base.entities.get("items")
+    return before if stored and stored.inputs == items.stored.inputs else []
 
 
-def _days(written: list[Written], plan: Plan) -> list[StoredDay]:
+def _days(written: list[WrittenSpan], plan: Plan) -> list[StoredDay]:
     by_day: dict[int, list[Shard]] = defaultdict(list)
     for part in written:
         for shard in part.shards:
@@ -94,34 +106,3 @@ def _days(written: list[Written], plan: Plan) -> list[StoredDay]:
         )
         for day, shards in sorted(by_day.items())
     ]
-
-
-def _low_volume(days: list[StoredDay], base: Manifest) -> list[str]:
-    """Calls out each day that is new or changed and small; on a first run, the newest alone."""
-    seen = {(day.number, day.examples) for day in base.days or days[:-1]}
-    notes = []
-    for at, day in enumerate(days):
-        if at >= _FEWEST_DAYS and (day.number, day.examples) not in seen:
-            usual = statistics.median(earlier.examples for earlier in days[max(at - 28, 0) : at])
-            if usual >= _FEWEST_EVENTS and day.examples < LOW_VOLUME * usual:
-                notes.append(
-                    f"{day_name(day.number)} has {day.examples:,} events, against a usual "
-                    f"{usual:,.0f}. If it is still filling, a later run will complete it."
-                )
-    return notes
-
-
-def _outlived(sources: list[Source], base: Manifest, log_path: str) -> list[str]:
-    """Calls out the stored events that a run from scratch would, from now on, not find."""
-    known = {(source.path, source.modified) for source in base.sources if source.overwritten}
-    notes = [
-        f"{source.path} now holds later events. The earlier ones that it held are kept."
-        for source in sources
-        if source.overwritten and (source.path, source.modified) not in known
-    ]
-    if base.log_path != log_path and (gone := [s for s in sources if not files.exists(s.path)]):
-        notes.append(
-            f"The events of {len(gone):,} deleted files, such as {gone[0].path}, are kept under "
-            "the new log.path. Choose another `output` if this is a different log."
-        )
-    return notes

@@ -1,17 +1,22 @@
-"""The preprocessing job. Each step handles whole Arrow tables, and passes on where they are.
+"""The preprocessing job. Each step handles whole Arrow tables.
 
-raw files ─► event store ─► plan ─► identities ─► by user ─► by day ─► shards ─► manifest
+raw files ─► event store ─► checks ─► plan ─► identities ─► by user ─► by day ─► shards ─► manifest
 """
+
+import uuid
 
 import apache_beam as beam
 import pyarrow as pa
 from apache_beam.pvalue import AsList, AsSingleton
 
 from configs.errors import UserError
+from pipeline.checks import samples
 from pipeline.events import segments, sources
 from pipeline.examples import buckets, loading, shards, spans
+from pipeline.examples.spans import Summary
 from pipeline.preprocess import commit
-from pipeline.preprocess.plan import load_tasks, make_plan
+from pipeline.preprocess.inventory import take_inventory
+from pipeline.preprocess.plan import make_plan
 from pipeline.preprocess.status import Changes
 from pipeline.preprocess.work import Work
 from pipeline.tables.growth import GrowTable
@@ -21,54 +26,54 @@ from transforms.storage.manifest import FittedFeatures
 
 
 def build(pipeline: beam.Pipeline, changes: Changes) -> None:
+    """Adds the whole job to the pipeline. Its last step writes the draft of the next manifest."""
     work, base = changes.work, changes.base
-    last = pipeline | "Last manifest" >> beam.Create([base])
-    stored = last | "Store" >> _StoreEvents(changes)
-    unread = {file.path for file in changes.unread}
-    raw = {file.path: file.path in unread for file in changes.raw}
-    plan = last | "Plan" >> beam.Map(make_plan, AsList(stored), work, raw)
-    layout = AsSingleton(plan | "Layout" >> beam.Map(lambda plan: plan.layout))
+    last = pipeline | "Last manifest" >> beam.Create([base], reshuffle=False)
+    plan = last | "Plan" >> _Plan(changes, last | "Store" >> _StoreEvents(changes))
+    planned = plan | "Layout" >> beam.Map(lambda plan: plan.layout)
+    manifest, layout = AsSingleton(last), AsSingleton(planned)
 
     tasks = (
         plan
-        | "Tasks" >> beam.FlatMap(load_tasks, work.config.data.task_events)
-        | "Share tasks" >> beam.Reshuffle()
+        | "Tasks"
+        >> beam.FlatMap(
+            lambda plan: segments.tasks(plan.sources, plan.layout.days, plan.layout.task_events)
+        )
+        | "Share tasks" >> _Share()
     )
-    kept = (
-        last
-        | "Stored spans" >> beam.FlatMap(lambda manifest: manifest.spans)
-        | "Share spans" >> beam.Reshuffle()
-        | "Keep spans" >> beam.FlatMap(spans.kept_part, work, "index/spans", layout)
+    kept_spans = AsList(
+        last | "Keep spans" >> beam.FlatMap(spans.kept_parts, "spans", work, layout)
     )
-    kept_duplicates = (
-        last
-        | "Stored duplicates" >> beam.FlatMap(lambda manifest: manifest.duplicates)
-        | "Keep duplicates" >> beam.FlatMap(spans.kept_part, work, "index/duplicates", layout)
-    )
-    summary = AsSingleton(
-        kept
-        | "Summarise spans" >> beam.Map(spans.Summary.of, work)
-        | "Merge summaries" >> beam.CombineGlobally(spans.Summary.merge)
-    )
+    kept = plan | "Summarise kept" >> beam.Map(spans.summary_of_kept, manifest, kept_spans, work)
 
     ids = tasks | "Ids" >> beam.Map(loading.named_ids, work, layout)
-    users = AsSingleton(ids | "Users" >> GrowTable(work, "users", base, summary))
-    items = AsSingleton(ids | "Items" >> GrowTable(work, "items", base, summary))
+    users = AsSingleton(ids | "Users" >> GrowTable(work, "users", base, AsSingleton(kept)))
+    items = AsSingleton(ids | "Items" >> GrowTable(work, "items", base, AsSingleton(kept)))
+    layout = AsSingleton(
+        planned | "Buckets" >> beam.Map(loading.with_buckets, work, users, AsSingleton(kept))
+    )
 
-    new = tasks | "New events" >> beam.FlatMap(loading.new_by_user, work, layout, users, items)
-    past = kept | "Past events" >> beam.FlatMap(loading.past_by_user, work, layout, users)
+    events = tasks | "New events" >> beam.FlatMap(loading.new_by_user, work, layout, users, items)
+    if base.spans:
+        past = (
+            kept
+            | "Past tasks" >> beam.FlatMap(loading.past_tasks, kept_spans, layout, users)
+            | "Share past" >> _Share()
+            | "Past events" >> beam.FlatMap(loading.past_by_user, work, layout, users)
+        )
+        events = (events, past) | "Events" >> beam.Flatten()
     histories = beam.FlatMap(buckets.build_histories, work, layout)
     built = (
-        (new, past)
-        | "Events" >> beam.Flatten()
+        events
         | "By user" >> beam.GroupByKey()
-        | "Histories" >> histories.with_outputs("duplicates", "tails", main="parts")
+        | "Histories" >> histories.with_outputs("duplicates", "summaries", main="parts")
     )
-    boundaries = AsSingleton(
-        built.tails
-        | "Newest times" >> beam.CombineGlobally(holdout.Tail.merge)
-        | "Hold-outs" >> beam.Map(_boundaries, summary, work)
+    summary = (
+        built.summaries
+        | "Merge summaries" >> beam.CombineGlobally(Summary.merge)
+        | "With kept" >> beam.Map(lambda new, old: Summary.merge([old, new]), AsSingleton(kept))
     )
+    boundaries = AsSingleton(summary | "Hold-outs" >> beam.Map(_boundaries, work))
 
     days = built.parts | "By day" >> beam.GroupByKey()
     context = None
@@ -80,11 +85,12 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
     _ = plan | "Write manifest" >> beam.Map(
         commit.write_draft,
         work,
-        base=AsSingleton(last),
+        base=manifest,
         sources=AsList(plan | "Expire" >> _Expire(work)),
         written=AsList(written),
-        kept=AsList(kept),
-        duplicates=AsList((built.duplicates, kept_duplicates) | "Duplicates" >> beam.Flatten()),
+        kept=kept_spans,
+        duplicates=AsList(built.duplicates),
+        summary=AsSingleton(summary),
         users=users,
         items=items,
         context=context,
@@ -93,33 +99,71 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
 
 
 @beam.ptransform_fn
+def _Share(elements: beam.PCollection) -> beam.PCollection:
+    """Hands the elements out among the workers. Beam's Reshuffle takes far longer to build."""
+    return (
+        elements
+        | beam.Map(lambda element: (uuid.uuid4().hex, element))
+        | beam.GroupByKey()
+        | beam.FlatMapTuple(lambda _, group: group)
+    )
+
+
+@beam.ptransform_fn
 def _StoreEvents(last: beam.PCollection, changes: Changes) -> beam.PCollection:
-    """Reads the new and changed files, and yields every source that the store then holds."""
-    work = changes.work
+    """Reads the new and changed files, and yields a `Settled` for each path that the store has."""
+    work, base = changes.work, changes.base
     read = (
         last.pipeline
-        | "Files" >> beam.Create(changes.unread)
+        | "Files" >> beam.Create(changes.unread, reshuffle=False)
         | "Pieces" >> beam.FlatMap(lambda f: [(work, f, p) for p in pieces(f, work.config.log)])
-        | "Share pieces" >> beam.Reshuffle()
+        | "Share pieces" >> _Share()
         | "Read" >> beam.FlatMapTuple(segments.store_piece)
+        | "Key read" >> beam.Map(lambda source: (source.path, (True, source)))
     )
     stored = last | "Stored sources" >> beam.FlatMap(lambda manifest: manifest.sources)
-    if changes.base.sources and work.settings["erased"] != changes.base.settings["erased"]:
-        stored |= "Share erasure" >> beam.Reshuffle()
-        stored |= "Erase" >> beam.Map(segments.without_erased, work)
-    by_path = {
-        name: each | f"Key {name}" >> beam.WithKeys(lambda source: source.path)
-        for name, each in (("stored", stored), ("read", read))
-    }
-    return by_path | beam.CoGroupByKey() | "Settle" >> beam.FlatMap(sources.settle, work)
+    for key, step in (("erased", segments.without_erased), ("where", segments.recounted)):
+        if base.sources and work.settings.get(key) != base.settings.get(key):
+            stored = stored | f"Share {key}" >> _Share() | f"Apply {key}" >> beam.Map(step, work)
+    stored |= "Key stored" >> beam.Map(lambda source: (source.path, (False, source)))
+    return (
+        (stored, read)
+        | beam.Flatten()
+        | "By path" >> beam.GroupByKey()
+        | "Settle" >> beam.MapTuple(lambda _, versions: sources.settle(versions, work))
+    )
+
+
+@beam.ptransform_fn
+def _Plan(last: beam.PCollection, changes: Changes, settled: beam.PCollection) -> beam.PCollection:
+    work, unread = changes.work, {file.path for file in changes.unread}
+    raw = {file.path: file.path in unread for file in changes.raw}
+    inventory = last | "Inventory" >> beam.Map(take_inventory, AsList(settled), work, raw)
+    sampled = []
+    if changes.base.days:  # A first run checks nothing.
+        size = work.config.data.task_events
+        sampled = AsList(
+            inventory
+            | "Days to check"
+            >> beam.FlatMap(
+                lambda i: [(t, i.due, work) for t in segments.tasks(i.sources, i.due, size)]
+            )
+            | "Share checks" >> _Share()
+            | "Sample" >> beam.MapTuple(samples.of_task)
+        )
+    return inventory | "Check and plan" >> beam.Map(make_plan, AsSingleton(last), sampled, work)
 
 
 @beam.ptransform_fn
 def _Expire(plan: beam.PCollection, work: Work) -> beam.PCollection:
-    each = plan | beam.FlatMap(lambda plan: [(s, work, plan.expired_before) for s in plan.sources])
-    if work.config.data.retention_days:
-        each |= beam.Reshuffle()
-    return each | beam.MapTuple(segments.without_expired)
+    if not work.config.data.retention_days:
+        return plan | beam.FlatMap(lambda plan: plan.sources)
+    return (
+        plan
+        | beam.FlatMap(lambda plan: [(s, work, plan.expired_before) for s in plan.sources])
+        | _Share()
+        | beam.MapTuple(segments.without_expired)
+    )
 
 
 @beam.ptransform_fn
@@ -134,11 +178,11 @@ def _FitContext(
     return days | "Fit" >> Fit(work, "context", before, rows_of, boundaries)
 
 
-def _boundaries(new: holdout.Tail, kept: spans.Summary, work: Work) -> tuple[int, int]:
-    log, tail = work.config.log, holdout.Tail.merge([new, kept.tail])
-    if not tail.events:
+def _boundaries(summary: Summary, work: Work) -> tuple[int, int]:
+    log = work.config.log
+    if not summary.tail.events:
         raise UserError(
             f"Every row of {log.path} is marked as skipped in column {log.label!r}. "
             "A model needs chosen items too: check `log.label`."
         )
-    return holdout.boundaries(tail, log.timezone if log.time else "UTC")
+    return holdout.boundaries(summary.tail, work.timezone)

@@ -1,24 +1,23 @@
-"""Decides, from counts alone, which days to build and how to share them among workers."""
+"""Decides which days to build, and how to share them among workers."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from configs.errors import UserError
-from pipeline.events import set_aside
-from pipeline.events.segments import day_totals
+from pipeline.checks.dates import FEW_ROWS
+from pipeline.checks.holding import Verdicts, judge
 from pipeline.events.sources import without_renamed
+from pipeline.preprocess.inventory import Inventory
 from pipeline.preprocess.work import Work
-from transforms.reading import stray_days
-from transforms.storage.manifest import Manifest, Source, summed
-from transforms.storage.store import Stored
+from transforms.storage.events import Source, Totals, rows_by_day
+from transforms.storage.manifest import Manifest
 
+MOST_EVENT_TYPES = 1000
 _FAR = 2**30  # days
-_FEW_ROWS = 0.05  # of a usual day
-
-Task = list[tuple[str, Stored]]  # segments of the event store, each with its raw file's path
+_MOST_CHUNKS = 64  # that a task of `data.task_events` is cut into
 
 
 @dataclass(frozen=True)
@@ -30,84 +29,82 @@ class Layout:
     days: np.ndarray
     spans: np.ndarray  # for each day: its first span. Small days share one.
     parts: np.ndarray  # for each day: how many spans, and so shards, it is cut into
-    buckets: int  # groups of users, whose histories one worker builds
+    task_events: int
+    new_rows: int
+    kept_rows: int
     event_types: list[str]
+    buckets: int = 0  # groups of users, whose histories one worker builds. See `with_buckets`.
 
 
 @dataclass(frozen=True)
 class Plan:
+    inventory: Inventory
+    verdicts: Verdicts
     sources: list[Source]
-    totals: dict[int, tuple[int, int]]  # the rows and content hash of each day of the data set
-    strays: set[int]
+    totals: Totals  # of each day of the data set
     expired_before: int
     layout: Layout
 
 
-def make_plan(base: Manifest, sources: list[Source], work: Work, raw: dict[str, bool]) -> Plan:
-    """`raw` tells of each path that exists whether this run has read it."""
-    log, data = work.config.log, work.config.data
-    sources = sorted(sources, key=lambda source: (source.path, source.modified))
-    set_aside.check_share(work, [s for s in sources if raw.get(s.path) and not s.overwritten])
-    totals, strays = _real_days(sources, log.max_gap_days)
+def make_plan(inventory: Inventory, base: Manifest, sampled: list[pa.Table], work: Work) -> Plan:
+    """Checks the new days, applies retention, and finds the first day that changed."""
+    data = work.config.data
+    verdicts = judge(base, inventory.totals, inventory.due, sampled, work)
+    totals = {day: total for day, total in inventory.totals.items() if day not in verdicts.held}
     if not totals:
-        reasons = summed(*(source.set_aside for source in sources))
-        raise UserError(
-            f"No row of {log.path} is left to learn from. Set aside: "
-            f"{set_aside.summary(reasons) or 'none'}. Check the files and the `log` settings."
-        )
-    expired_before = _newest_day(totals) + 1 - (data.retention_days or _FAR)
-    sources = without_renamed(sources, set(raw), expired_before)
-    totals, strays = _real_days(sources, log.max_gap_days)
+        raise UserError("Every day of the log is held. Let one in with `towerline accept`.")
+    expired_before = _newest_day(totals) + 1 - data.retention_days if data.retention_days else -_FAR
+    sources = inventory.sources
+    if data.retention_days:
+        sources = without_renamed(sources, inventory.paths, expired_before)
     totals = {day: total for day, total in totals.items() if day >= expired_before}
-    built = {d.number: (d.rows, d.rows_hash) for d in base.days if d.number >= expired_before}
+    built = {
+        day.number: (day.rows, day.rows_hash) if day.shards else (0, 0)
+        for day in base.days
+        if day.number >= expired_before
+    }
     # A day's events are in the histories of all later days, which are therefore built again too.
     since = min((day for day in totals | built if totals.get(day) != built.get(day)), default=_FAR)
-    rows = {day: count for day, (count, _) in totals.items()}
-    met = {name for source in sources for part in source.segments for name in part.event_types}
-    event_types = [*base.event_types, *sorted(met - set(base.event_types))]
-    layout = _layout(rows, since, data.task_events, event_types)
-    return Plan(sources, totals, strays, expired_before, layout)
+    layout = _layout(rows_by_day(totals), since, data.task_events, _event_types(base, sources))
+    return Plan(inventory, verdicts, sources, totals, expired_before, layout)
 
 
-def _real_days(sources: list[Source], max_gap: int) -> tuple[dict[int, tuple[int, int]], set[int]]:
-    totals = day_totals(segment for source in sources for segment in source.segments)
-    strays = stray_days({day: rows for day, (rows, _) in totals.items()}, max_gap)
-    return {day: total for day, total in totals.items() if day not in strays}, strays
+def task_size(rows: int, task_events: int) -> int:
+    """How many rows one worker takes at a time.
+
+    Each task hands a chunk to each worker of the next step, so there are (rows / size)² chunks.
+    On a large log the size grows with the root of the rows, which keeps their number linear.
+    """
+    return max(task_events, math.isqrt(rows * task_events // _MOST_CHUNKS))
 
 
-def _newest_day(totals: dict[int, tuple[int, int]]) -> int:
-    """It passes over a few rows dated ahead of the rest, which must not make real days expire."""
+def _newest_day(totals: Totals) -> int:
+    """It passes over a last few rows, whose dates must not make real days expire."""
     rows = np.array([count for count, _ in totals.values()])
     usual = np.average(rows, weights=rows)  # The size of the average row's day.
-    return list(totals)[-1 - np.searchsorted(np.cumsum(rows[::-1]), _FEW_ROWS * usual)]
+    return list(totals)[-1 - np.searchsorted(np.cumsum(rows[::-1]), FEW_ROWS * usual)]
+
+
+def _event_types(base: Manifest, sources: list[Source]) -> list[str]:
+    met = {name for s in sources if s.is_used for part in s.segments for name in part.event_types}
+    if len(met) > MOST_EVENT_TYPES:
+        raise UserError(
+            f"`log.event` names a column with over {MOST_EVENT_TYPES:,} values, such as "
+            f"{max(met)[:60]!r}. It should hold a few types, such as view and purchase."
+        )
+    return [*base.event_types, *sorted(met - set(base.event_types))]
 
 
 def _layout(rows: dict[int, int], since: int, task_events: int, event_types: list[str]) -> Layout:
     days = [day for day in rows if day >= since]
-    spans, parts = [], [math.ceil(rows[day] / task_events) for day in days]
+    new = sum(rows[day] for day in days)
+    size = task_size(new, task_events)
+    spans, parts = [], [math.ceil(rows[day] / size) for day in days]
     span, held = 0, 0
     for day in days:
-        if held + rows[day] > task_events:
-            span, held = span + math.ceil(held / task_events), 0
+        if held + rows[day] > size:
+            span, held = span + math.ceil(held / size), 0
         spans.append(span)
         held += rows[day]
-    buckets = math.ceil(sum(rows.values()) / task_events)
-    return Layout(
-        min(rows), since, np.array(days), np.array(spans), np.array(parts), buckets, event_types
-    )
-
-
-def load_tasks(plan: Plan, task_events: int) -> Iterator[Task]:
-    """The segments that hold days to build, in groups of a useful size."""
-    wanted = set(plan.layout.days.tolist())
-    task, held = [], 0
-    for source in plan.sources:
-        for segment in source.segments:
-            if not wanted.isdisjoint(segment.days):
-                task.append((source.path, segment.file))
-                held += sum(rows for rows, _ in segment.days.values())
-            if held >= task_events:
-                yield task
-                task, held = [], 0
-    if task:
-        yield task
+    arrays = np.array(days), np.array(spans), np.array(parts)
+    return Layout(min(rows), since, *arrays, size, new, sum(rows.values()) - new, event_types)

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from configs.errors import UserError
-from transforms.storage.manifest import Manifest, Source
+from transforms.storage.decisions import CATALOGUE
+from transforms.storage.events import UNREAD, Source
+from transforms.storage.manifest import Manifest, StoredDay
 from transforms.storage.store import Store
 
 
@@ -18,37 +20,60 @@ def without_damage(
     if not bad:
         return base, []
 
-    base.sources = [
-        kept for source in last.sources if (kept := _usable(source, bad, store, raw_paths))
-    ]
+    base.sources = [_usable(source, bad, store, raw_paths) for source in last.sources]
     lost_days = [day.number for day in last.days if bad & {shard.name for shard in day.shards}]
     for span in (*last.spans, *last.duplicates):
         lost_days += range(span.first_day, span.last_day + 1) if span.file.name in bad else []
     lost = set(lost_days)
-    base.days = [replace(day, rows=-1) if day.number in lost else day for day in last.days]
+    base.days = [replace(day, shards=()) if day.number in lost else day for day in last.days]
     base.spans = [span for span in last.spans if span.file.name not in bad]
     base.duplicates = [span for span in last.duplicates if span.file.name not in bad]
     for name, fitted in last.features.items():
         if bad & {fitted.graph, fitted.vocabulary.name}:
             del base.features[name]
-            base.days = [] if name == "context" else base.days
+            base.days = unbuilt(base.days) if name == "context" else base.days
     for name, table in last.entities.items():
         if table.rejects and table.rejects.file.name in bad:
             base.entities = base.entities | {name: replace(table, inputs="", rejects=None)}
     if any(table.file.name in bad for table in last.entities.values()):
-        base = Manifest(settings=last.settings, log_path=last.log_path, sources=base.sources)
+        base = started_again(last, base.sources)
+    if bad & {file.name for file in last.activity.values()}:
+        base.activity = {}
     others = f" (and {len(bad) - 1:,} more)" * (len(bad) > 1)
     return base, [f"{store.path(min(bad))} is damaged or missing{others}, and is rebuilt"]
 
 
-def _usable(source: Source, bad: set[str], store: Store, raw_paths: set[str]) -> Source | None:
-    """None when the raw file is to be read again."""
+def unbuilt(days: list[StoredDay]) -> list[StoredDay]:
+    return [replace(day, shards=()) for day in days]
+
+
+def started_again(last: Manifest, sources: list[Source]) -> Manifest:
+    """Nothing is derived yet, and what the user decided still stands."""
+    return Manifest(
+        settings=last.settings,
+        log_path=last.log_path,
+        sources=sources,
+        held=[each for each in last.held if each.name != CATALOGUE],
+        accepted=last.accepted,
+        withdrawals=last.withdrawals,
+    )
+
+
+def unread(source: Source) -> Source:
+    """What stands for a file that must be read again from nothing."""
+    return Source(source.path, UNREAD, 0, version=source.version, withdrawn=source.withdrawn)
+
+
+def _usable(source: Source, bad: set[str], store: Store, raw_paths: set[str]) -> Source:
     segments = [part.file.name for part in source.segments if part.file.name in bad]
     rejects = tuple(part for part in source.rejects if part.file.name not in bad)
     if not segments and rejects == source.rejects:
         return source
-    if source.path in raw_paths and not source.overwritten:
-        return None
+    if source.is_current and source.path in raw_paths:
+        return unread(source)
+    if not source.is_used:  # Nothing depends on it, so its loss need not stop every run.
+        whole = tuple(part for part in source.segments if part.file.name not in bad)
+        return replace(source, segments=whole, rejects=rejects)
     if segments:
         raise UserError(
             f"{store.path(segments[0])} is damaged or missing, and it held the only copy of events "

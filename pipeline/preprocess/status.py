@@ -1,17 +1,18 @@
 """What has changed since the last run, and so what of the stored data set can be kept."""
 
-import os
 from dataclasses import dataclass, field, replace
 
 from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
 from pipeline.events import blocklist
+from pipeline.events.moves import moved
+from pipeline.events.withdrawals import log_columns
 from pipeline.preprocess import folder
-from pipeline.preprocess.repair import without_damage
+from pipeline.preprocess.repair import started_again, unbuilt, unread, without_damage
 from pipeline.preprocess.work import Work, entity_tables, features_of
 from transforms.reading import NoFiles, SourceFile, list_files
-from transforms.storage import files
+from transforms.storage.events import UNREAD, Source
 from transforms.storage.manifest import Manifest
 from transforms.storage.store import Store
 
@@ -26,29 +27,43 @@ class Changes:
     has_leftovers: bool = False
 
 
-def pending(config: Config) -> str | None:
-    """Why preprocessing must run, or None when the data set is current."""
-    changes = find_changes(config)
+def pending(config: Config, read_log: bool = True) -> str | None:
+    """Why preprocessing must run, or None when the data set is current.
+
+    Args:
+        config: the project.
+        read_log: whether new and changed log files count.
+    """
+    changes = find_changes(config, read_log)
     untidy = "an interrupted run left files behind" if changes.has_leftovers else None
     return "; ".join(changes.reasons) or untidy
 
 
-def find_changes(config: Config) -> Changes:
+def find_changes(config: Config, read_log: bool = True, last: Manifest | None = None) -> Changes:
+    """Compares the files and the config with `last`, which by default is the stored manifest."""
     store = Store(config.output)
-    last = Manifest.latest(config.output) or Manifest()
+    last = last or Manifest.latest(config.output) or Manifest()
     erased = blocklist.Blocklist.read(store.path(blocklist.NAME)) or blocklist.Blocklist()
+    users = ["user", *log_columns(config.log, "user")]
+    withdrawals = tuple(erased.scrubbed_rule(each, users) for each in last.withdrawals)
     settings = _settings(config, erased)
+    if rules := [each.where for each in withdrawals if each.where]:
+        settings["where"] = fingerprint(rules)
     raw = _raw_files(config, last)
-    work = Work(config, fingerprint(last.run, settings, raw)[:8], erased, settings)
+    run = fingerprint(last.run, settings, raw, last.unapplied, read_log)[:8]
+    work = Work(config, run, erased, settings, withdrawals)
     if not last.run:
         return Changes(work, last, raw, raw, ["there is no data set yet"])
-    sizes = folder.stored_sizes(store)
-    base, reasons = without_damage(last, store, sizes, {file.path for file in raw})
-    changes = Changes(work, base, raw, reasons=reasons)
+    paths, sizes = {file.path for file in raw}, folder.stored_sizes(store)
+    reasons = [last.unapplied] if last.unapplied else []
+    if config.log.path != last.log_path:
+        reasons.append("log.path changed")
+        last = last.model_copy(update={"sources": moved(last.sources, paths)})
+    base, damage = without_damage(last, store, sizes, paths)
+    changes = Changes(work, base, raw, reasons=reasons + damage)
     changes.has_leftovers = bool(folder.leftovers(sizes, last))
-    _follow_path(changes)
     _follow_settings(changes)
-    _find_unread(changes)
+    _find_unread(changes, read_log)
     return changes
 
 
@@ -62,6 +77,8 @@ def _settings(config: Config, erased: blocklist.Blocklist) -> dict[str, str]:
         "days": fingerprint(data.retention_days, config.log.max_gap_days),
         "erased": fingerprint(erased.hashes),
     }
+    if not config.exclude_seen:
+        settings["repeats"] = "count"
     for name, features in features_of(config).items():
         settings[f"{name} features"] = fingerprint(sorted(features.items()), vocabulary)
     for name, table in entity_tables(config).items():
@@ -79,38 +96,28 @@ def _raw_files(config: Config, last: Manifest) -> list[SourceFile]:
         return []  # Raw files may be deleted once they have been read.
 
 
-def _follow_path(changes: Changes) -> None:
-    """A file that still exists outside a new `log.path` is no longer part of the log."""
-    base, raw = changes.base, changes.raw
-    paths = {file.path for file in raw}
-    if changes.work.config.log.path == base.log_path:
-        return
-    changes.reasons.append("log.path changed")
-    copies = {(os.path.basename(file.path), file.size) for file in raw}
-    was_copied = any((os.path.basename(s.path), s.size) in copies for s in base.sources)
-    base.sources = [s for s in base.sources if s.path in paths or not files.exists(s.path)]
-    if not base.sources and not was_copied:
-        changes.base = Manifest(settings=base.settings)
-
-
 def _follow_settings(changes: Changes) -> None:
     base, raw, settings = changes.base, changes.raw, changes.work.settings
     changed = {
         key for key in settings | base.settings if settings.get(key) != base.settings.get(key)
     }
     if "log" in changed:
-        _require_raw_files(base, raw)
-        changes.base = Manifest()
+        changes.base = _to_read_again(base, raw)
         changes.reasons.append("the log's settings changed, so it is read again")
         return
     if changed & {"examples", "context features"}:
-        base.days = []
+        base.days = unbuilt(base.days)
         changes.reasons.append("the `data` settings or the seed changed, so all days are rebuilt")
+    elif "repeats" in changed and (base.duplicates or "repeats" in base.settings):
+        base.days = unbuilt(base.days)
+        changes.reasons.append("repeated rows count differently now, so all days are rebuilt")
     if "days" in changed:
         changes.reasons.append("data.retention_days or log.max_gap_days changed")
         paths = {file.path for file in raw}
         base.sources = [  # Days that had expired may be wanted again.
-            replace(s, size=-1) if s.path in paths and "expired" in s.set_aside else s
+            replace(s, size=UNREAD)
+            if s.is_current and s.path in paths and "expired" in s.set_aside
+            else s
             for s in base.sources
         ]
     if "erased" in changed:
@@ -123,20 +130,35 @@ def _follow_settings(changes: Changes) -> None:
             changes.reasons.append(f"the {name} table changed")
 
 
-def _require_raw_files(base: Manifest, raw: list[SourceFile]) -> None:
-    paths = {file.path for file in raw}
-    gone = [s.path for s in base.sources if s.segments and (s.overwritten or s.path not in paths)]
+def _to_read_again(base: Manifest, raw: list[SourceFile]) -> Manifest:
+    """Stored events that the raw files may not give again stay in the store, as superseded."""
+    stamps = {file.path: (file.size, file.modified) for file in raw}
+    present = {s.path: s for s in base.sources if s.is_current and s.path in stamps}
+    gone = [
+        s.path for s in base.sources if s.segments and s.is_used and s is not present.get(s.path)
+    ]
     if gone:
         raise UserError(
             f"The `log` settings changed, so the log must be read again, but {len(gone):,} of its "
             f"files are gone or overwritten, such as {gone[0]}. Their events would be lost. "
             "Undo the change, put the files back, or choose another `output` to do without them."
         )
+    same = {s.path: s for s in present.values() if stamps[s.path] == (s.size, s.modified)}
+    settings = base.settings["log"]
+    shelved = [
+        replace(s, state="superseded", withdrawn=False, settings=s.settings or settings)
+        for s in base.sources
+        if s.segments and s is not same.get(s.path)
+    ]
+    sources = [unread(same.get(path) or Source(path, 0, 0)) for path in stamps]
+    return started_again(base, shelved + sources)
 
 
-def _find_unread(changes: Changes) -> None:
-    seen = {s.path: (s.size, s.modified) for s in changes.base.sources if not s.overwritten}
+def _find_unread(changes: Changes, read_log: bool) -> None:
+    seen = {s.path: (s.size, s.modified) for s in changes.base.sources if s.is_current}
     changes.unread = [f for f in changes.raw if seen.get(f.path) != (f.size, f.modified)]
+    if not read_log:  # Still, what the store has lost or can no longer use is read.
+        changes.unread = [f for f in changes.unread if f.path in seen and seen[f.path][0] == UNREAD]
     new = sum(file.path not in seen for file in changes.unread)
     for count, kind in ((new, "new"), (len(changes.unread) - new, "changed")):
         if count:

@@ -6,6 +6,7 @@ from configs.config import Config
 from configs.section import fingerprint
 from configs.tables import Feature, Users
 from pipeline.events.blocklist import Blocklist
+from transforms.storage.decisions import Withdrawal
 from transforms.storage.store import Store
 
 
@@ -15,6 +16,14 @@ class Work:
     run: str
     blocklist: Blocklist
     settings: dict[str, str]
+    withdrawals: tuple[Withdrawal, ...] = ()
+    accepts_catalogue: bool = False
+    is_distributed: bool = False  # whether the workers are other processes
+
+    @property
+    def timezone(self) -> str:
+        """Where days end. Events without times all fall on one day in UTC."""
+        return self.config.log.timezone if self.config.log.time else "UTC"
 
     @property
     def store(self) -> Store:

@@ -14,7 +14,8 @@ from pipeline.preprocess.work import Work, entity_tables
 from transforms.arrays import positions_in, whole
 from transforms.entities import BLANK, attribute_names, migrated
 from transforms.reading import check_catalogue_match
-from transforms.storage.manifest import FittedFeatures, Rejects, StoredEntities
+from transforms.storage.events import Rejects
+from transforms.storage.manifest import FittedFeatures, StoredEntities
 
 _LEARNED = ["id", "released", "released_at", "values", "weights", "active"]
 

@@ -12,7 +12,8 @@ from pipeline.preprocess.work import Work, entity_tables
 from pipeline.tables import entities
 from transforms.hashing import hash_column
 from transforms.reading import read_entities
-from transforms.storage.manifest import FittedFeatures, Manifest, Rejects
+from transforms.storage.events import Rejects
+from transforms.storage.manifest import FittedFeatures, Manifest
 
 _FORMAT = 2  # A table that was stored in an earlier format is read again.
 

@@ -7,12 +7,16 @@ the old data set or the new one. Days are numbered from 1970-01-01, in the log's
 import datetime
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pydantic import model_validator
 
 from configs.section import fingerprint
 from configs.tables import Feature
 from transforms.storage import files
 from transforms.storage.decisions import Held, Withdrawal
+from transforms.storage.events import Rejects, Source
 from transforms.storage.records import Record
 from transforms.storage.store import Stored
 
@@ -21,43 +25,6 @@ NAME = "manifest.json"
 
 def day_name(day: int) -> str:
     return (datetime.date(1970, 1, 1) + datetime.timedelta(day)).isoformat()
-
-
-@dataclass(frozen=True)
-class Segment:
-    """Some of one raw file's events, normalised."""
-
-    file: Stored
-    days: dict[int, tuple[int, int]]  # day: rows, and the sum of their content hashes
-    times: tuple[int, int, int, int]  # the first, the 5th and 95th percentiles, and the last
-    event_types: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Rejects:
-    """Some of one raw file's rows that were set aside as it was read."""
-
-    file: Stored
-    reasons: dict[str, int]
-
-
-@dataclass(frozen=True)
-class Source:
-    """One raw file, as it was when last read. It stays here after the file is deleted."""
-
-    path: str
-    size: int
-    modified: float
-    segments: tuple[Segment, ...] = ()
-    rejects: tuple[Rejects, ...] = ()
-    set_aside: dict[str, int] = field(default_factory=dict)  # rows not in a segment, by reason
-    malformed: int = 0
-    overwritten: bool = False  # the path holds later events now
-
-    @property
-    def rows_read(self) -> int:
-        stored = sum(rows for segment in self.segments for rows, _ in segment.days.values())
-        return stored + sum(self.set_aside.values())
 
 
 @dataclass(frozen=True)
@@ -70,6 +37,9 @@ class Span:
     first_time: int
     last_time: int
 
+    def order(self) -> tuple[int, str]:
+        return self.first_day, self.file.name
+
 
 @dataclass(frozen=True)
 class StoredDay:
@@ -80,7 +50,7 @@ class StoredDay:
     examples_hash: int
     first_time: int
     last_time: int
-    shards: tuple[Stored, ...]
+    shards: tuple[Stored, ...]  # none where the day must be built again
 
 
 @dataclass(frozen=True)
@@ -108,6 +78,8 @@ class StoredEntities:
 
 
 class Manifest(Record):
+    format: ClassVar[int] = 2
+
     run: str = ""
     """Marks the files that this run wrote."""
     origin: str = ""
@@ -126,6 +98,8 @@ class Manifest(Record):
     duplicates: list[Span] = []
     entities: dict[str, StoredEntities] = {}
     """By table: users and items."""
+    activity: dict[str, Stored] = {}
+    """By table: the days on which each user and item occurs."""
     features: dict[str, FittedFeatures] = {}
     """By table: users, items and context, where they have features."""
     rows_set_aside: dict[str, int] = {}
@@ -138,15 +112,26 @@ class Manifest(Record):
     accepted: list[str] = []
     """The days that were let in against a check, and are not checked again."""
     withdrawals: list[Withdrawal] = []
+    unapplied: str = ""
+    """A decision that is recorded here, and that the data set does not show yet."""
     taken_out: dict[str, tuple[int, int]] = {}
     """By day: the stored rows that are superseded, and those that are withdrawn or held."""
     days_built: int = 0
     added: int = 0
-    """The events that this run stored and their file had not held before."""
+    """The events that this run added to the data set."""
     superseded: int = 0
     """The events that this run found corrected."""
     notes: list[str] = []
     """What this run called out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, content: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 knew of two kinds of source: current, and overwritten with later events."""
+        if content.get("format") == 1:
+            for source in content["sources"]:
+                source["state"] = "earlier" if source["overwritten"] else "current"
+        return content
 
     @staticmethod
     def path(output: str) -> str:
@@ -168,7 +153,8 @@ class Manifest(Record):
     @property
     def withdrawn(self) -> list[str]:
         """Each withdrawal, in words."""
-        return list(map(str, self.withdrawals))
+        paths = sorted({source.path for source in self.sources if source.withdrawn})
+        return [*(f"file {path}" for path in paths), *map(str, self.withdrawals)]
 
     @property
     def catalogue_fingerprint(self) -> str:
@@ -209,6 +195,7 @@ class Manifest(Record):
             yield table.file
             if table.rejects:
                 yield table.rejects.file
+        yield from self.activity.values()
         yield from (fitted.vocabulary for fitted in self.features.values())
 
 

@@ -18,14 +18,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 _FLOAT_LIST, _INT64_LIST = 2, 3  # field numbers in tf.train.Feature
 _CHUNK = 16_384  # examples, few enough for their bytes to stay in the processor's cache
 
-Lists = tuple[np.ndarray, np.ndarray, np.ndarray]  # example r holds values[starts[r]:stops[r]]
+Windows = tuple[np.ndarray, np.ndarray, np.ndarray]  # example r holds values[starts[r]:stops[r]]
 
 
 def tfrecords(
-    scalars: dict[str, np.ndarray], lists: dict[str, Lists]
+    scalars: dict[str, np.ndarray], lists: dict[str, Windows]
 ) -> Iterator[tuple[slice, memoryview, np.ndarray]]:
     """For each chunk of examples: their rows, their bytes, and where each starts and all end."""
-    packed = {name: _PackedLists(*feature) for name, feature in lists.items()}
+    packed = {name: _PackedWindows(*feature) for name, feature in lists.items()}
     for start in range(0, len(next(iter(scalars.values()))), _CHUNK):
         rows = slice(start, start + _CHUNK)
         features = {name: _packed(values[rows]) for name, values in scalars.items()}
@@ -39,7 +39,7 @@ def _packed(values: np.ndarray) -> tuple[int, pa.Array]:
     return _INT64_LIST, _varints(values)
 
 
-class _PackedLists:
+class _PackedWindows:
     def __init__(self, values: np.ndarray, starts: np.ndarray, stops: np.ndarray) -> None:
         self.kind, each = _packed(values)
         offsets = _offsets(each)

@@ -1,0 +1,94 @@
+"""What the event store holds of each raw file. Days are numbered from 1970-01-01."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from transforms.storage.store import Stored
+
+Totals = dict[int, tuple[int, int]]
+"""By day: the rows, and the sum of their content hashes. Neither depends on the rows' order."""
+
+UNREAD = -1  # The size of a source whose file must be read again.
+
+State = Literal["current", "earlier", "unfinished", "superseded"]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Some of one raw file's events, normalised."""
+
+    file: Stored
+    days: Totals
+    event_types: tuple[str, ...] = ()
+    withdrawn: Totals = field(default_factory=dict)  # the rows that a `where` withdrawal covers
+
+
+@dataclass(frozen=True)
+class Rejects:
+    """Some of one raw file's rows that were set aside as it was read."""
+
+    file: Stored
+    reasons: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Events that one raw file held. They stay here after it is deleted or rewritten.
+
+    Attributes:
+        state: "current" for the file as it was last read. Events that a later version lacks are
+            "earlier" where the file moved on to another period, "unfinished" where it stops short
+            of them, and "superseded" where it corrected them. Only the last are not used.
+        version: counts the file's contents. For events that were left out, the first without them.
+        settings: the `log` settings that it was read with, where those have changed since.
+    """
+
+    path: str
+    size: int
+    modified: float
+    segments: tuple[Segment, ...] = ()
+    rejects: tuple[Rejects, ...] = ()
+    set_aside: dict[str, int] = field(default_factory=dict)  # rows not in a segment, by reason
+    malformed: int = 0
+    state: State = "current"
+    version: int = 0
+    withdrawn: bool = False
+    settings: str = ""
+
+    @property
+    def totals(self) -> Totals:
+        return added_up(segment.days for segment in self.segments)
+
+    @property
+    def rows_stored(self) -> int:
+        return sum(rows for segment in self.segments for rows, _ in segment.days.values())
+
+    @property
+    def rows_read(self) -> int:
+        return self.rows_stored + sum(self.set_aside.values())
+
+    @property
+    def is_current(self) -> bool:
+        return self.state == "current"
+
+    @property
+    def is_used(self) -> bool:
+        return self.state != "superseded" and not self.withdrawn
+
+
+def added_up(plus: Iterable[Totals], minus: Iterable[Totals] = ()) -> Totals:
+    """The days that have rows left, in order."""
+    rows: Counter[int] = Counter()
+    hashes: Counter[int] = Counter()
+    for sign, parts in ((1, plus), (-1, minus)):
+        for part in parts:
+            for day, (count, content) in part.items():
+                rows[day] += sign * count
+                hashes[day] += sign * content
+    return {day: (rows[day], hashes[day] % 2**64) for day in sorted(rows) if rows[day]}
+
+
+def rows_by_day(totals: Totals) -> dict[int, int]:
+    return {day: rows for day, (rows, _) in totals.items()}
