@@ -31,7 +31,6 @@ class Entities:
 class Catalogue(Entities):
     active: np.ndarray  # bool: may be recommended
     titles: pa.Array  # large_string, null where there is none
-    tags: pa.Array  # list of strings such as "genres=Comedy", never hashed
     released: np.ndarray  # float32 year, NaN where unknown
     released_at: np.ndarray  # float64 microseconds, NaN where unknown or only a year
     attributes: pa.Table  # what a filter may name: strings, lists of strings or float64, or null

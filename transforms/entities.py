@@ -15,7 +15,6 @@ BLANK = pa.table(
         "title": pa.array([None], pa.large_string()),
         "released": pa.array([np.nan], pa.float32()),
         "released_at": pa.array([np.nan], pa.float64()),
-        "tags": pa.array([[]], pa.large_list(pa.large_string())),
         "values": pa.array([[]], pa.large_list(pa.int32())),
         "weights": pa.array([[]], pa.large_list(pa.float32())),
         "active": [False],
@@ -37,7 +36,6 @@ def catalogue_of(stored: pa.Table, fitted: FittedFeatures | None) -> Catalogue:
         features=bags_of(stored["values"], stored["weights"], fitted.size if fitted else 0),
         active=stored["active"].to_numpy(),
         titles=whole(stored["title"]),
-        tags=whole(stored["tags"]),
         released=years,
         released_at=stored["released_at"].to_numpy(),
         attributes=pa.table({"": stored["id"], **attributes}).drop_columns(""),  # Keeps its length.
@@ -61,7 +59,7 @@ def migrated(stored: pa.Table, fitted: FittedFeatures | None) -> pa.Table:
     """Format 1 had no release times, and held attributes only as tags such as `genres=Comedy`."""
     if "released_at" in stored.column_names:
         return stored
-    tags = whole(stored["tags"])
+    tags, stored = whole(stored["tags"]), stored.drop_columns("tags")
     flat, owners = tags.flatten().cast(pa.string()), pc.list_parent_indices(tags).to_numpy()
     for name, feature in sorted(fitted.features.items() if fitted else []):
         own = pc.starts_with(flat, f"{name}=").to_numpy(zero_copy_only=False)

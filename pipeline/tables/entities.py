@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from configs.tables import Users
 from pipeline.examples.shuffle import Chunk
 from pipeline.examples.spans import Summary
 from pipeline.preprocess.work import Work, entity_tables
@@ -34,33 +33,16 @@ def distinct(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Array:
     return pa.chunked_array(chunks, pa.large_string()).drop_null().unique()
 
 
-def described(rows: pa.Table, table: Users, bags: tuple[pa.Array, pa.Array] | None) -> pa.Table:
+def described(rows: pa.Table, bags: tuple[pa.Array, pa.Array] | None) -> pa.Table:
     """Rows of a table in the stored form. `bags` are their transformed features."""
     blank = BLANK.take(np.zeros(len(rows), np.int32))
     values, weights = bags or (blank["values"], blank["weights"])
     dates = [rows[name].fill_null(np.nan) for name in ("released", "released_at")]
-    known = [rows["id"], rows["title"], *dates, _tags(rows, table)]
+    known = [rows["id"], rows["title"], *dates]
     stored = pa.table([*known, values, weights, np.ones(len(rows), bool)], schema=BLANK.schema)
     for name in attribute_names(rows):
         stored = stored.append_column(name, rows[name])
     return stored
-
-
-def _tags(rows: pa.Table, table: Users) -> pa.Array:
-    """Each row's categorical and multi-hot values as `name=value`, by which requests filter."""
-    owners, tags = [np.zeros(0, np.int64)], [pa.array([], pa.string())]
-    for name, feature in sorted(table.features.items()):
-        cells = whole(rows[f"feature.{name}"])
-        if feature.type == "multi_hot":
-            owners.append(pc.list_parent_indices(cells).to_numpy())
-            tags.append(pc.binary_join_element_wise(name, cells.flatten(), "="))
-        elif feature.type == "categorical":
-            owners.append(pc.indices_nonzero(cells.is_valid()).cast(pa.int64()).to_numpy())
-            tags.append(pc.binary_join_element_wise(name, cells.drop_null(), "="))
-    owner = np.concatenate(owners)
-    order = np.argsort(owner, kind="stable")
-    splits = np.searchsorted(owner[order], np.arange(len(rows) + 1))
-    return pa.LargeListArray.from_arrays(splits, pa.concat_arrays(tags).take(order))
 
 
 def grow(
@@ -80,7 +62,7 @@ def grow(
     A row that leaves the table stays as it was, since histories still hold it.
     """
     table = entity_tables(work.config)[name]
-    old = migrated(work.store.read(before.file), None) if before else BLANK[:0]
+    old = migrated(work.store.read(before.file), fitted) if before else BLANK[:0]
     fresh = pa.concat_tables(chunk.open() for chunk in listed) if listed else BLANK[:0]
     known, held = whole(old["id"]), None
     if name == "items" and listed and keeps_details:

@@ -40,7 +40,7 @@ def GrowTable(
             from pipeline.tables.features import Fit  # Only features need TensorFlow.
 
             fitted = AsSingleton(chunks | "Fit" >> Fit(work, name, fitted, Chunk.open))
-        listed = AsList(chunks | "Describe" >> beam.Map(_describe, work, name, table, fitted))
+        listed = AsList(chunks | "Describe" >> beam.Map(_describe, work, name, fitted))
     return (
         ids
         | "Own ids" >> beam.Map(lambda by_table: by_table[name])
@@ -63,9 +63,7 @@ def _read(table: Users, work: Work, name: str) -> tuple[list[Chunk], tuple[Rejec
     return chunks, write_rejects(work, batch.set_aside, name)
 
 
-def _describe(
-    chunk: Chunk, work: Work, name: str, table: Users, fitted: FittedFeatures | None
-) -> Chunk:
+def _describe(chunk: Chunk, work: Work, name: str, fitted: FittedFeatures | None) -> Chunk:
     rows = chunk.open()
     bags: tuple[pa.Array, pa.Array] | None = None
     if fitted:
@@ -73,4 +71,4 @@ def _describe(
 
         bags = transformed(rows, work, name, fitted)
     with spilling(work, chunk) as pack:
-        return pack(entities.described(rows, table, bags))
+        return pack(entities.described(rows, bags))

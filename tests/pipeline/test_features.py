@@ -61,7 +61,10 @@ def test_the_catalogue_is_transformed_once_and_follows_its_file(shop):
     expected = {"brand=acme": 1, "tags=a": 3, "tags=b": 0.5, "title=red": half, "#": half}
     assert named(first, "items", *shoe) == expected
     assert row(catalogue.features, ids.index("i2")) == ([], [])
-    assert catalogue.tags[ids.index("i0")].as_py() == ["brand=acme", "tags=a", "tags=b"]
+    assert catalogue.attributes.to_pylist()[ids.index("i0")] == {
+        "tags": ["a", "b"],
+        "brand": "acme",
+    }
     assert catalogue.ids.filter(catalogue.active).to_pylist() == ["i0", "i1", "i2", "i3"]
     assert first.manifest.oov_rates == {"items.title": 0.6, "items.tags": 0, "items.brand": 1 / 3}
 
@@ -138,7 +141,7 @@ def test_a_change_of_stock_reaches_the_attributes_and_asks_for_no_training(shop)
 
 def test_tags_of_format_1_become_attributes():
     features = {"brand": Feature(type="categorical"), "b": Feature(type="multi_hot")}
-    stored = BLANK.take([0, 0]).drop_columns(["released_at", "tags"])
+    stored = BLANK.take([0, 0]).drop_columns("released_at")
     stored = stored.append_column("tags", [[["b=x=1", "b=é", "brand=acme"], []]])
     catalogue = catalogue_of(stored, SimpleNamespace(features=features, size=0))
     assert catalogue.attributes.to_pydict() == {"b": [["x=1", "é"], []], "brand": ["acme", None]}
