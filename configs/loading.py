@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, BinaryIO
 
 from pydantic import BaseModel, ValidationError
@@ -14,14 +14,29 @@ from configs.errors import UserError
 from configs.mistakes import describe
 
 MAX_BYTES = 256_000
+TABLES = ("log", "items", "users")
 PATH_FIELDS = {"path", "output", "labels"}
 CLASS_FIELDS = {"encoder", "query_tower", "item_tower"}  # Paths when like `attention.py:Encoder`.
 
 
-def load(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Config:
-    """Reads a config. Each override is `a.b=value`. Relative paths start at the file's folder."""
-    name = os.fspath(path)
-    settings = yaml_text.parse(_read(name), name)
+def load(
+    config: str | os.PathLike[str] | Mapping[str, Any], overrides: Iterable[str] = ()
+) -> Config:
+    """Reads and checks a config.
+
+    Args:
+        config: A YAML file, or a dict with the same keys. Relative paths start at the file's
+            folder, or for a dict at the working folder. In a dict, a table's `path` may be a frame.
+        overrides: Settings of the form `a.b=value`.
+
+    Example:
+        >>> towerline.load("config.yaml", ["model.dimensions=64"])
+    """
+    if isinstance(config, Mapping):
+        settings, name, folder = _plain(config), "The config", ""
+    else:
+        name = os.fspath(config)
+        settings, folder = yaml_text.parse(_read(name), name), os.path.dirname(absolute(name))
     if not isinstance(settings, dict):
         raise UserError(
             f"{name} is not a config: expected keys such as `log:` and `output:`. "
@@ -29,11 +44,32 @@ def load(path: str | os.PathLike[str], overrides: Iterable[str] = ()) -> Config:
         )
     for override in overrides:
         settings = overridden(settings, override)
+    for table in TABLES if isinstance(config, Mapping) else ():
+        section = settings.get(table)
+        if isinstance(section, dict) and not isinstance(section.get("path"), str):
+            section["path"] = frame_path(absolute(str(settings.get("output"))), table)
+    return validated(settings, name, folder)
+
+
+def validated(settings: dict[str, Any], name: str, folder: str) -> Config:
+    """A config whose relative paths start at `folder`. Errors call it `name`."""
     try:
-        config = _anchored(Config.model_validate(settings), os.path.dirname(absolute(name)))
+        config = _anchored(Config.model_validate(settings), folder)
         return Config.model_validate(dict(config))  # The folder's name is part of `output` now.
     except ValidationError as error:
         raise UserError(describe(error, Config, name)) from None
+
+
+def frame_path(output: str, table: str) -> str:
+    """Where a frame is saved. That is outside `output`, as a user's raw files are."""
+    return f"{output}-frames/{table}.parquet"
+
+
+def _plain(settings: Any) -> Any:
+    """A copy in which mappings are dicts and paths are text."""
+    if isinstance(settings, Mapping):
+        return {key: _plain(value) for key, value in settings.items()}
+    return os.fspath(settings) if isinstance(settings, os.PathLike) else settings
 
 
 def absolute(path: str | os.PathLike[str], folder: str = "") -> str:

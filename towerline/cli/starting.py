@@ -24,10 +24,11 @@ def init(
     log: Annotated[str, Argument(help="The log: a file, a folder or a quoted glob.")],
     overrides: Overrides,
     items: Annotated[str | None, Option(help="The catalogue.")] = None,
+    users: Annotated[str | None, Option(help="The table of users' features.")] = None,
     to: Annotated[str, Option(help="The config to write.")] = "config.yaml",
 ) -> None:
     """Look at a log, and propose a config for it."""
-    print(towerline.propose(log, items, to, overrides))
+    print(towerline.propose(log, items, to, overrides, users))
     say(f"Next: towerline run {shlex.quote(to)}")
 
 

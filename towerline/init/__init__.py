@@ -1,69 +1,114 @@
 """`towerline init`: a config proposed from a look at the files."""
 
 import os
+import tempfile
 from collections.abc import Iterable
+from typing import Any
 
 from configs import loading
 from configs.errors import UserError
-from towerline.init.catalogue import draft_catalogue
+from towerline import frames
+from towerline.frames import Frame
 from towerline.init.draft import Draft
-from towerline.init.log import draft_log, repeat_share
+from towerline.init.entities import draft_catalogue, draft_users
+from towerline.init.events import draft_events, repeat_share
+from towerline.init.log import draft_log
 from towerline.init.sample import Sample
-from transforms import reading
+from towerline.init.trial import tried
 from transforms.runtime.progress import say
 from transforms.storage import files
 
 MANY_REPEATS = 0.05
+Path = str | os.PathLike[str]
 
 
 def propose(
-    log: str | os.PathLike[str],
-    items: str | os.PathLike[str] | None = None,
-    to: str | os.PathLike[str] = "config.yaml",
+    log: Path | Frame,
+    items: Path | Frame | None = None,
+    to: Path | None = None,
     overrides: Iterable[str] = (),
-) -> str:
-    """Writes a commented config that runs as it is, says what was unsure, and returns its path.
+    users: Path | Frame | None = None,
+) -> Any:
+    """Proposes a config that runs as it is, and says what was unsure and how many rows it keeps.
 
-    Each override, such as `log.encoding=cp1252`, is taken as given and written into the config.
+    Args:
+        log: A file, folder or glob, a pandas DataFrame or an Arrow table.
+        items: The catalogue, in any of these forms.
+        to: The YAML file to write, which must not exist. For files, the default is `config.yaml`.
+        overrides: Settings such as `log.encoding=cp1252`, which are taken as given.
+        users: The user table, in any of the forms of `log`.
+
+    Returns:
+        The path of the commented config. If a table is a frame and `to` is not given, nothing is
+        written, and the config comes back as a dict that holds the frames.
+
+    Example:
+        >>> config = towerline.propose(events, items=products)
+        >>> towerline.run(config)
     """
-    target = loading.absolute(to)
-    if files.exists(target):
+    tables = {
+        n: t for n, t in {"log": log, "items": items, "users": users}.items() if t is not None
+    }
+    in_memory = {name: table for name, table in tables.items() if frames.is_frame(table)}
+    target = loading.absolute(to or "config.yaml") if to or not in_memory else None
+    if target and files.exists(target):
         raise UserError(f"{target} exists already. Remove it, or name another file with --to.")
     given: dict = {}
     for override in overrides:
         given = loading.overridden(given, override)
 
-    config = Draft(given)
-    events = Sample.of(loading.absolute(log), "log", config.section("log"))
-    catalogue = (
-        Sample.of(loading.absolute(items), "items", config.section("items")) if items else None
-    )
-    for sample in filter(None, (events, catalogue)):
-        sample.draft.set("path", _relative(sample.table.path, os.path.dirname(target)))
-    draft_log(events, catalogue)
-    if catalogue:
-        draft_catalogue(catalogue, events)
+    draft = Draft(given)
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = {
+            name: f"{scratch}/{name}.parquet" if name in in_memory else loading.absolute(table)
+            for name, table in tables.items()
+        }
+        for name, frame in in_memory.items():
+            frames.write(frame, paths[name])
+        sections = _fill(draft, paths)
+        draft.set("output", f"runs/{os.path.splitext(os.path.basename(target or 'notebook'))[0]}")
+        report = tried(loading.validated(draft.settings(), "The proposal", ""))
+
+    result: Any = target
+    if target:
+        _write(draft, sections, in_memory, target)
+    else:
+        result = frames.with_frames(draft.settings(), **in_memory)
+        for name in in_memory:
+            sections[name].replace("path", None)
+        say("\n".join(draft.lines()))
+    for line in [*(f"Unsure of {doubt}" for doubt in draft.doubts()), *report]:
+        say(line)
+    return result
+
+
+def _fill(config: Draft, paths: dict[str, str]) -> dict[str, Draft]:
+    """Proposes the settings of each table, and returns their sections."""
+    sections = {name: config.section(name) for name in paths}
+    samples = {}
+    for name, path in paths.items():
+        sections[name].set("path", path)
+        samples[name] = Sample.of(path, name, sections[name])
+    events = draft_log(samples["log"], samples.get("items"))
+    draft_events(events)
+    if "items" in samples:
+        draft_catalogue(samples["items"], events)
+    if "users" in samples:
+        draft_users(samples["users"], events)
     if (share := repeat_share(events)) > MANY_REPEATS:
-        doubt = (
-            f"{share:.0%} of the sampled rows repeat a user's item, so repeats may be recommended."
-        )
+        doubt = f"{share:.0%} of the sampled events are repeats, so repeats may be recommended."
         config.set("exclude_seen", False, doubt)
-    config.set("output", f"runs/{os.path.splitext(os.path.basename(target))[0]}")
-
-    text = "\n".join(
-        ["# Proposed by `towerline init`. Check the lines with comments.", *config.lines()]
-    )
-    files.write(target, f"{text}\n".encode())
-    try:
-        reading.check(loading.load(target))
-    except UserError:
-        files.remove(target)
-        raise
-    for doubt in config.doubts():
-        say(f"Unsure of {doubt}")
-    return target
+    return sections
 
 
-def _relative(path: str, folder: str) -> str:
-    """Files in or below the config's folder can move with it."""
-    return path.removeprefix(f"{folder}/")
+def _write(draft: Draft, sections: dict[str, Draft], kept: dict[str, Frame], target: str) -> None:
+    """A config file can only name files, so frames are saved where `run` would save them."""
+    folder = os.path.dirname(target)
+    for name, section in sections.items():
+        path = section.get("path")
+        if name in kept:
+            path = loading.frame_path(loading.absolute(draft.get("output"), folder), name)
+            frames.write(kept[name], path)
+        section.replace("path", path.removeprefix(f"{folder}/"))  # Files nearby can move with it.
+    lines = ["# Proposed by `towerline init`. Check the lines with comments.", *draft.lines(), ""]
+    files.write(target, "\n".join(lines).encode())

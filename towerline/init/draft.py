@@ -13,20 +13,40 @@ class Draft:
         self.given = given
         self._settings: dict[str, Any] = {}
         self._doubts: dict[str, str] = {}
-        self._offers: list[str] = []
+        self._offers: dict[str, str] = {}
 
     def get(self, key: str) -> Any:
         return self.given.get(key, self._settings.get(key))
 
-    def set(self, key: str, value: Any, doubt: str = "") -> None:
+    def get_all(self, key: str) -> list[Any]:
+        """A setting that is one value or several, as a list."""
+        value = self.get(key)
+        return [value] if isinstance(value, str) else list(value or ())
+
+    def set(self, key: str, value: Any, doubt: str = "", even_if_given: bool = False) -> None:
         self._settings[key] = self.given.get(key, value)
-        if doubt and key not in self.given:
+        if doubt and (even_if_given or key not in self.given):
             self._doubts[key] = f"{self._doubts.get(key, '')} {doubt}".strip()
+
+    def replace(self, key: str, value: Any, doubt: str = "") -> None:
+        """Sets a value afresh, without the doubts about the last."""
+        self._doubts.pop(key, None)
+        self.set(key, value, doubt)
+
+    def extend(self, key: str, values: list[Any], doubt: str) -> None:
+        self.set(key, self.get_all(key) + values, doubt)
 
     def offer(self, key: str, value: Any, effect: str) -> None:
         """A line that is commented out."""
         if key not in self.given:
-            self._offers.append(f"# {_line(key, value)}  # {effect}")
+            self._offers[key] = f"# {_line(key, value)}  # {effect}"
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            key: value.settings() if isinstance(value, Draft) else value
+            for key, value in (self.given | self._settings).items()
+            if value is not None
+        }
 
     def section(self, key: str) -> "Draft":
         given = self.given.get(key)
@@ -50,7 +70,7 @@ class Draft:
                 yield f"{_line(key, value)}  # {self._doubts[key]}"
             elif value is not None:
                 yield _line(key, value)
-        yield from self._offers
+        yield from self._offers.values()
 
 
 class _OneLine(yaml.SafeDumper):

@@ -8,7 +8,7 @@ from transforms.reading.checks import check
 from transforms.reading.entities import read_entities, read_text_columns
 from transforms.reading.formats import Piece, pieces
 from transforms.reading.log import log_schema, read_log
-from transforms.reading.rows import SET_ASIDE, Batch
+from transforms.reading.rows import SET_ASIDE, ReadRows
 from transforms.reading.rules import (
     check_catalogue_match,
     check_items_recur,
@@ -18,11 +18,14 @@ from transforms.reading.rules import (
 from transforms.reading.sources import NoFiles, SourceFile, list_files
 from transforms.reading.times import day_of
 
+Batch = ReadRows
+
 __all__ = [
     "SET_ASIDE",
     "Batch",
     "NoFiles",
     "Piece",
+    "ReadRows",
     "SourceFile",
     "check",
     "check_catalogue_match",

@@ -5,7 +5,7 @@ from configs.tables import Log
 from transforms.reading.entities import entity_columns
 from transforms.reading.formats import Piece
 from transforms.reading.log import read_log
-from transforms.reading.rows import Batch, row_readers
+from transforms.reading.rows import ReadRows, row_readers
 from transforms.reading.rules import check_malformed, check_some_used
 from transforms.reading.sources import SourceFile, list_files
 
@@ -22,7 +22,7 @@ def check(config: Config) -> None:
 
 def _check_log(log: Log, found: list[SourceFile]) -> None:
     """Reads as far as the first row that is used."""
-    unused: list[Batch] = []
+    unused: list[ReadRows] = []
     for file in found:
         for batch in read_log(Piece(file.path), log):
             rows = len(batch.rows) + len(batch.set_aside)

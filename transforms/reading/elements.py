@@ -10,7 +10,7 @@ from transforms.reading import values
 from transforms.reading.formats.cells import Broken, Cells
 
 # Brackets alone make no list: `[unknown]` is an id.
-_WRITTEN_LIST = r"""(?s)^\s*\[\s*(["'].*["']|(null|-?\d)[\d\s,.nul"'-]*|["'].*,.*)?\s*\]\s*$"""
+_WRITTEN_LIST = r"""(?s)^\s*\[\s*(["'].*["']|(null|-?\d)[\d\s,.eE+nul"'-]*|["'].*,.*)?\s*\]\s*$"""
 
 
 def lists_in(cells: pa.Array) -> pa.Array | None:

@@ -12,7 +12,7 @@ from transforms.entities import ATTRIBUTE
 from transforms.reading import attributes, values
 from transforms.reading.features import bags, feature_columns, feature_fields, read_features
 from transforms.reading.formats import Piece
-from transforms.reading.rows import Batch, RowReader, row_readers
+from transforms.reading.rows import ReadRows, RowReader, row_readers
 from transforms.reading.rules import check_malformed, check_some_used
 from transforms.reading.sources import list_files
 from transforms.reading.values import mask
@@ -23,7 +23,7 @@ def entity_columns(table: Users) -> list[str | None]:
     return [table.id, *_title_and_release(table), *feature_columns(table.features), *filters]
 
 
-def read_entities(table: Users) -> Batch:
+def read_entities(table: Users) -> ReadRows:
     """One row for each id, in order of first mention.
 
     The columns are id, title, released, released_at, `feature.<name>` and `attribute.<name>`.
@@ -54,7 +54,7 @@ def read_entities(table: Users) -> Batch:
             "Point `released` at a column of years, dates or times, or leave it out."
         )
     rows = _merged(batch.rows)
-    return Batch(
+    return ReadRows(
         attributes.completed(rows, table) if isinstance(table, Items) else rows, batch.set_aside
     )
 
@@ -84,7 +84,7 @@ def _title_and_release(table: Users) -> tuple[str | None, str | None]:
 
 def _read_whole(
     table: Table, wanted: Iterable[str | None], convert: Callable[[RowReader], pa.Table]
-) -> Batch:
+) -> ReadRows:
     batches = [
         reader.finish(convert(reader))
         for file in list_files(table)
@@ -94,7 +94,7 @@ def _read_whole(
     rows = pa.concat_tables(batch.rows for batch in batches)
     set_aside = pa.concat_tables(batch.set_aside for batch in batches)
     check_malformed(table, len(rows) + len(set_aside), set_aside)
-    return Batch(rows, set_aside)
+    return ReadRows(rows, set_aside)
 
 
 def _merged(rows: pa.Table) -> pa.Table:

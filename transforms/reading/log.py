@@ -13,7 +13,7 @@ from transforms.reading import values
 from transforms.reading.elements import one_row_each
 from transforms.reading.features import feature_columns, feature_fields, read_features
 from transforms.reading.formats import Piece, fields_of
-from transforms.reading.rows import Batch, RowReader, row_readers
+from transforms.reading.rows import ReadRows, RowReader, row_readers
 from transforms.reading.values import mask
 
 
@@ -25,7 +25,7 @@ def log_schema(log: Log) -> pa.Schema:
     return pa.schema([*ids, *facts, *feature_fields(log.context, "context.")])
 
 
-def read_log(piece: Piece, log: Log) -> Iterator[Batch]:
+def read_log(piece: Piece, log: Log) -> Iterator[ReadRows]:
     """Streams a piece of the log. Each row it holds is either used or set aside."""
     id_columns, facts = (log.item, log.seed_item, log.session), (log.time, log.reward, log.label)
     wanted = (*log.user_columns, *id_columns, *facts, log.event, *feature_columns(log.context))

@@ -32,7 +32,7 @@ _COMPARISONS = {">": pc.greater, ">=": pc.greater_equal, "<": pc.less, "<=": pc.
 
 
 @dataclass(frozen=True)
-class Batch:
+class ReadRows:
     rows: pa.Table
     set_aside: pa.Table
 
@@ -137,7 +137,7 @@ class RowReader:
             raise UserError(f"`where: {condition.text}` needs a number or a date like 2024-01-31.")
         return mask(_COMPARISONS[condition.operator](self.times(name), limit))
 
-    def finish(self, rows: pa.Table) -> Batch:
+    def finish(self, rows: pa.Table) -> ReadRows:
         """Splits `rows`, which has one row for each of this reader's."""
         aside = self._verdicts >= 0
         parts = [SET_ASIDE.empty_table()]
@@ -158,7 +158,7 @@ class RowReader:
             filler = values.matches(text, r"^([\s,;|]*$|\s*#)")
             reasons = pc.if_else(filler, "blank or comment", reasons)
             parts.append(self._set_aside(numbers, reasons, ~filler, text, None))
-        return Batch(rows, pa.concat_tables(parts).sort_by("row"))
+        return ReadRows(rows, pa.concat_tables(parts).sort_by("row"))
 
     def _set_aside(
         self,

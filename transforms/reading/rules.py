@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from configs.config import Config
 from configs.errors import UserError
 from configs.tables import Table
-from transforms.reading.rows import Batch
+from transforms.reading.rows import ReadRows
 from transforms.reading.values import mask
 
 STRAY_SHARE = 0.05
@@ -33,7 +33,7 @@ def check_malformed(
         )
 
 
-def check_some_used(table: Table, batches: Sequence[Batch]) -> None:
+def check_some_used(table: Table, batches: Sequence[ReadRows]) -> None:
     if any(len(batch.rows) for batch in batches):
         return
     if not any(len(batch.set_aside) for batch in batches):

@@ -28,7 +28,7 @@ def read():
             for piece in reading.pieces(file, log)
             for batch in reading.read_log(piece, log)
         ]
-        return reading.Batch(
+        return reading.ReadRows(
             pa.concat_tables([reading.log_schema(log).empty_table(), *(b.rows for b in batches)]),
             pa.concat_tables([reading.SET_ASIDE.empty_table(), *(b.set_aside for b in batches)]),
         )

@@ -8,8 +8,6 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import duckdb
-
 from configs.errors import UserError
 from configs.tables import Table
 from transforms.reading import sql
@@ -62,7 +60,7 @@ def first_full_row(rows: dict[int, list[str]]) -> int:
 def _sniff(sample: str, path: str) -> str:
     try:
         return _sniffed_separator(sample)
-    except duckdb.Error as error:
+    except sql.QueryError as error:
         raise UserError(f"Cannot tell what separates {path}'s columns. Set `separator`.") from error
 
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.errors import UserError
 from configs.tables import Table
+from transforms.reading import sql
 from transforms.reading.times import spellings
 from transforms.reading.values import mask, matches, present, texts
 
@@ -102,7 +102,7 @@ class TimeColumn:
             words = pc.replace_substring_regex(words, "Z$", "+00")
         try:
             times = spellings.strptime(words, [pattern])
-        except duckdb.Error as error:
+        except sql.QueryError as error:
             raise UserError(f"`time_format: {pattern}` is no strptime pattern: {error}") from error
         return times if zoned else self._localised(times)
 
