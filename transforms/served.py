@@ -22,14 +22,18 @@ class Served:
     def __init__(self, folder: str, optimised: bool = True) -> None:
         """`folder` is one version, on the local disk.
 
-        TF Serving optimises the graph first, which doubles the time of a signature's first call.
+        TF Serving optimises the graph first, which makes a signature's first call far slower.
         """
         if has_scann_op():
             import scann  # noqa: F401  Registers its op.
         options = tf.compat.v1.ConfigProto(
             device_count={"GPU": 0}
         )  # The graph runs on the CPU alone.
-        options.graph_options.rewrite_options.disable_meta_optimizer = not optimised
+        if not optimised:
+            graph = options.graph_options
+            graph.rewrite_options.disable_meta_optimizer = True
+            graph.optimizer_options.opt_level = graph.optimizer_options.L0
+            graph.optimizer_options.do_function_inlining = True  # Nested calls are slow to prepare.
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=options)
         try:
             # What `tf.compat.v1.saved_model.load` calls, without its deprecation notice.

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
 from configs.config import Config
 from trainer.evaluation.queries import Queries
 from trainer.export import warmup
 from trainer.export.filters import attributes
 from trainer.export.filters.inverted import InvertedIndex
-from trainer.export.graph import CPU, Found
+from trainer.export.graph import Found, exporting
 from trainer.export.index.choice import Tuning, first_choice, tune
 from trainer.export.index.exact import Index, Vectors
 from trainer.export.model.listing import Listing
@@ -52,7 +51,7 @@ def assemble(
     def excluded(queries: Queries) -> np.ndarray:
         return seen(queries)[:, : None if config.exclude_seen else 0]
 
-    with tf.device(CPU), tempfile.TemporaryDirectory() as assets:
+    with exporting(), tempfile.TemporaryDirectory() as assets:
         is_exact = first_choice(config.index, int(catalogue.active.sum())) == "exact"
         stored, tuned_on, checked_on = _from_log(config, dataset, is_exact)
         trained, rescorer = load_model(config), Rescorer.load(config)

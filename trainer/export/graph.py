@@ -4,7 +4,8 @@ Tracing is most of a small export's time, and scheduling is most of a request's.
 traced once for all signatures, and a step of many tiny ops runs them in order on one thread.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 import tensorflow as tf
@@ -55,6 +56,22 @@ def padded(found: Found, width: tf.Tensor | int) -> Found:
 def dot(query: tf.Tensor, vectors: tf.Tensor) -> tf.Tensor:
     """[1, D] and [n, D] to [n]. `tf.linalg.matvec` becomes a slower kernel."""
     return flat(tf.matmul(query, vectors, transpose_b=True))
+
+
+@contextmanager
+def exporting() -> Iterator[None]:
+    """Keeps variables on the CPU, and Grappler's settings out of the graphs that are traced.
+
+    A server optimises the whole model once. Each call inside it would otherwise ask for that again.
+    """
+    option = "disable_meta_optimizer"
+    before = tf.config.optimizer.get_experimental_options().get(option, False)
+    tf.config.optimizer.set_experimental_options({option: True})
+    try:
+        with tf.device(CPU):
+            yield
+    finally:
+        tf.config.optimizer.set_experimental_options({option: before})
 
 
 def traced(
