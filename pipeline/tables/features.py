@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
 from tensorflow_metadata.proto.v0.schema_pb2 import TensorRepresentation
+from tensorflow_transform.impl_helper import analyze_in_place
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
 from configs.errors import UserError
@@ -20,7 +21,7 @@ from pipeline.preprocess.work import Work, features_of
 from transforms.arrays import positions_in, whole
 from transforms.features.graph import Vocabulary, load_graph
 from transforms.features.inputs import OTHER_LENGTH, Tensors, graph_inputs
-from transforms.features.preprocessing import preprocessing_fn
+from transforms.features.preprocessing import needs_statistics, preprocessing_fn
 from transforms.storage.manifest import FittedFeatures
 from transforms.storage.store import read_table
 
@@ -42,7 +43,11 @@ def Fit(
     """Statistics are fitted once, on the rows before the hold-outs. Every row brings tokens."""
     graph = before.graph if before else work.name(f"transform/{table}", ending="")
     saved = None
-    if not before:
+    if not before and not needs_statistics(features_of(work.config)[table]):
+        # As in TFX, a graph with no analyser is saved at once, which spares Beam some 60 steps.
+        once = chunks.pipeline | beam.Impulse()
+        saved = beam.pvalue.AsList(once | "Save graph" >> beam.Map(_save_graph, work, table, graph))
+    elif not before:
         samples = chunks | "Thin" >> beam.Map(_training_sample, rows_of, boundaries)
         saved = beam.pvalue.AsList(_analyse(samples, work, table, graph))
     return (
@@ -64,6 +69,12 @@ def transformed(
         pa.LargeListArray.from_arrays(splits, values.astype(np.int32)),
         pa.LargeListArray.from_arrays(splits, bags["weights"].values.numpy()),
     )
+
+
+def _save_graph(_: bytes, work: Work, table: str, graph: str) -> None:
+    features = features_of(work.config)[table]
+    specs = TensorAdapter(_adapter(features)).OriginalTypeSpecs()
+    analyze_in_place(preprocessing_fn(features), False, None, specs, work.store.path(graph))
 
 
 def _analyse(samples: beam.PCollection, work: Work, table: str, graph: str) -> beam.PCollection:

@@ -19,6 +19,11 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myan
 Entries = tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # the row, value and weight of each token
 
 
+def needs_statistics(features: dict[str, Feature]) -> bool:
+    """Whether `preprocessing_fn` has analysers, which must see the rows."""
+    return any(feature.type in ("numeric", "vector") for feature in features.values())
+
+
 def preprocessing_fn(features: dict[str, Feature]) -> Callable[[Tensors], Tensors]:
     """Maps raw columns to `tokens` such as "genres=Comedy" and their `weights`, ragged [B, ?].
 

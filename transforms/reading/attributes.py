@@ -53,9 +53,16 @@ def completed(rows: pa.Table, table: Items) -> pa.Table:
     for name, feature in table.features.items():
         if feature.type in ("categorical", "multi_hot"):
             rows = rows.append_column(ATTRIBUTE + name, rows[f"feature.{name}"])
-    for name in (ATTRIBUTE + name for name in _own_filters(table)):
-        typed = _typed(whole(rows[name]), table.decimal)
-        rows = rows.drop_columns(name).append_column(name, typed)
+    for name in _own_filters(table):
+        words = whole(rows[ATTRIBUTE + name])
+        if not table.decimal and _needs_decimal_mark(words):
+            example = words.filter(values.numbers(words, None).bad)[0].as_py()
+            raise UserError(
+                f"Column {name!r} of {table.path} holds numbers such as {example!r}. "
+                'Set `decimal` to "," or "." to say how they are read.'
+            )
+        rows = rows.drop_columns(ATTRIBUTE + name)
+        rows = rows.append_column(ATTRIBUTE + name, _typed(words, table.decimal))
     return rows
 
 
@@ -64,6 +71,11 @@ def _own_filters(table: Items) -> list[str]:
     taken = {name for name, f in table.features.items() if f.type not in ("text", "vector")}
     taken |= {"released"} if table.released else set()
     return [name for name in dict.fromkeys(table.filters) if name not in taken]
+
+
+def _needs_decimal_mark(words: pa.Array) -> bool:
+    unset, *marked = (values.numbers(words, mark).bad.any() for mark in (None, ",", "."))
+    return bool(unset and not all(marked))
 
 
 def _typed(words: pa.Array, decimal: str | None) -> pa.Array:

@@ -45,6 +45,8 @@ def test_filters_take_their_type_from_their_values(catalogue):
     assert rows["attribute.zip"].to_pylist() == ["01234", "98765"]
     assert rows["attribute.sizes"].to_pylist() == [["S", "M"], []]
     assert rows["attribute.state"].to_pylist() == ["new", "7"]
+    with pytest.raises(UserError, match=r"'1,200'.*`decimal`"):
+        catalogue('id,stock\na,"1,200"\n', filters="stock")
 
 
 def test_the_event_type_is_read_only_where_it_is_named(read, save):
