@@ -7,6 +7,7 @@ from typing import Any
 
 from configs import loading
 from configs.errors import UserError
+from configs.section import fingerprint
 from towerline import frames
 from towerline.frames import Frame
 from towerline.init.draft import Draft
@@ -66,7 +67,11 @@ def propose(
         for name, frame in in_memory.items():
             frames.write(frame, paths[name])
         sections = _fill(draft, paths)
-        draft.set("output", f"runs/{os.path.splitext(os.path.basename(target or 'notebook'))[0]}")
+        # Logs with other columns are unrelated, and must not meet in one folder.
+        notebook = (
+            f"notebook-{fingerprint(sections['log'].get('item'), sections['log'].get('time'))[:4]}"
+        )
+        draft.set("output", f"runs/{os.path.splitext(os.path.basename(target or notebook))[0]}")
         report = tried(loading.validated(draft.settings(), "The proposal", ""))
 
     result: Any = target
