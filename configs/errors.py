@@ -7,16 +7,23 @@ class UserError(Exception):
     exit_code = 2
 
 
-class PublishRefused(UserError):
-    """A staged model failed the gate. The version being served stays in place."""
+class Rejected(UserError):
+    """A check turned something down. The command did all its other work, and exits with 3."""
 
     exit_code = 3
 
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.done: dict[str, str] = {}
+        """The stages that ran, as the command would have returned them."""
 
-class DataHeld(UserError):
+
+class PublishRefused(Rejected):
+    """A new model failed the gate. The version being served stays in place."""
+
+
+class DataHeld(Rejected):
     """Some data looks wrong, and waits for a decision. All other data has gone on as usual."""
-
-    exit_code = 3
 
 
 class OutputBusy(UserError):

@@ -25,7 +25,7 @@ class Index(Section):
 class Publish(Section):
     keep: int = Field(3, ge=1)
     """How many versions stay in the serving folder. A rollback needs at least two."""
-    max_quality_drop: float = Field(0.25, ge=0, le=1)
+    max_quality_drop: float = Field(0.05, ge=0, le=1)
     """Refuse a model whose recall is lower than the served version's by more than this share,
     beyond sampling noise. 1 accepts any fall."""
     pasts: bool = True

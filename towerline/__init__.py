@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING
 
 import transforms  # noqa: F401  Prepares the environment for TensorFlow.
 from configs.config import Config
-from configs.errors import OutputBusy, PublishRefused, UserError
+from configs.errors import DataHeld, OutputBusy, PublishRefused, UserError
 from configs.loading import load
 
 if TYPE_CHECKING:
+    from towerline.experiments.trials import compare, metrics
     from towerline.init import propose
     from towerline.jobs import batch, labelling_sheet, negatives, vectors
+    from towerline.overview import status
     from towerline.recommender import Recommendation, Recommender
-    from towerline.stages import erase, evaluate, export, preprocess, rollback, run, train
+    from towerline.remedies import accept, erase, rollback, withdraw
+    from towerline.stages import evaluate, export, preprocess, run, train
     from transforms.negatives import balanced_negatives
 else:
     # Imported on first use: Beam alone takes a second, which `--help` cannot spare.
@@ -25,15 +28,10 @@ else:
         "towerline.init": ("propose",),
         "towerline.jobs": ("batch", "labelling_sheet", "negatives", "vectors"),
         "towerline.recommender": ("Recommendation", "Recommender"),
-        "towerline.stages": (
-            "erase",
-            "evaluate",
-            "export",
-            "preprocess",
-            "rollback",
-            "run",
-            "train",
-        ),
+        "towerline.stages": ("evaluate", "export", "preprocess", "run", "train"),
+        "towerline.remedies": ("accept", "erase", "rollback", "withdraw"),
+        "towerline.overview": ("status",),
+        "towerline.experiments.trials": ("compare", "metrics"),
         "transforms.negatives": ("balanced_negatives",),
     }
 
@@ -46,23 +44,29 @@ else:
 
 __all__ = [
     "Config",
+    "DataHeld",
     "OutputBusy",
     "PublishRefused",
     "Recommendation",
     "Recommender",
     "UserError",
+    "accept",
     "balanced_negatives",
     "batch",
+    "compare",
     "erase",
     "evaluate",
     "export",
     "labelling_sheet",
     "load",
+    "metrics",
     "negatives",
     "preprocess",
     "propose",
     "rollback",
     "run",
+    "status",
     "train",
     "vectors",
+    "withdraw",
 ]

@@ -8,179 +8,203 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from configs.config import Config
-from configs.errors import PublishRefused, UserError
+from configs.errors import DataHeld, PublishRefused, Rejected, UserError
 from pipeline.preprocess import status as preprocessing
 from towerline.access import Source, writing
 from towerline.report import status as reporting
 from trainer.evaluation import status as evaluation
 from trainer.export import status as exporting
-from trainer.export.release import publishing
-from trainer.export.release.record import Export
 from trainer.similar import status as similarity
 from trainer.training import status as training
-from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
+from transforms.storage.manifest import Manifest
 
 Done = dict[str, str]
 """The stages that ran, in order, each with its reason."""
 
+MODEL_STAGES = ("train", "evaluate", "similar", "export", "report")
+PENDING: dict[str, Callable[[Config], str | None]] = {
+    "preprocess": preprocessing.pending,
+    "train": training.pending,
+    "evaluate": evaluation.pending,
+    "similar": similarity.pending,
+    "export": exporting.pending,
+    "report": reporting.pending,
+}
+"""By stage, in order: why it must run, or None."""
+
 
 def run(config: Source, beam_flags: Sequence[str] = ()) -> Done:
-    """Brings everything from the data set to the served version up to date."""
-    with writing(config, beam_flags) as config:
-        exporting.check(config)
-        similarity.check(config)
-        done = _preprocess(config, beam_flags) | _train(config) | _evaluate(config)
-        done |= _similar(config, beam_flags)
-        with _report_even_if_refused(config):
-            done |= _export(config)
-        return _summed_up(config, done | _report(config))
+    """Brings everything from the data set to the served version up to date.
+
+    Args:
+        config: A config, or its path.
+        beam_flags: Options for the Beam jobs, such as "--runner=DataflowRunner".
+
+    Returns:
+        The stages that ran, each with its reason.
+
+    Raises:
+        DataHeld: A check began to hold some data. The rest was learned and published.
+        PublishRefused: The gate refused the new model, and the old one is still served.
+
+    Example:
+        >>> towerline.run("shop.yaml")
+        {'preprocess': '1 new log file', 'train': 'the data changed', ...}
+    """
+    with session(config, beam_flags) as work:
+        exporting.check(work.config)
+        similarity.check(work.config)
+        work.do("preprocess", *MODEL_STAGES)
+    return work.done
 
 
 def preprocess(config: Source, beam_flags: Sequence[str] = ()) -> Done:
-    """Turns new log files into day shards."""
-    with writing(config, beam_flags) as config:
-        return _summed_up(config, _preprocess(config, beam_flags))
+    """Turns new log files into day shards. Arguments and result are those of `run`."""
+    with session(config, beam_flags) as work:
+        work.do("preprocess")
+    return work.done
 
 
 def train(config: Source) -> Done:
-    """Trains on the stored data set, from the last checkpoint where that still fits."""
-    with writing(config) as config:
-        _require_data(config)
-        return _summed_up(config, _train(config))
+    """Trains on the stored data set, from a checkpoint where one still fits."""
+    with session(config) as work:
+        require_data(work.config)
+        work.do("train")
+    return work.done
 
 
 def evaluate(config: Source) -> Done:
-    """Scores the trained model on held-out events, beside baselines, and writes the report."""
-    with writing(config) as config:
-        _require_model(config)
-        return _summed_up(config, _evaluate(config) | _report(config))
+    """Scores the trained model on held-out events, beside baselines, and writes the report.
+
+    `metrics` returns the figures, and takes a cut-off or a test file.
+    """
+    with session(config) as work:
+        require_data(work.config)
+        training.current(work.config)
+        work.do("evaluate", "report")
+    return work.done
 
 
 def export(config: Source, beam_flags: Sequence[str] = ()) -> Done:
-    """Publishes the trained model as a new version, or raises `PublishRefused`."""
-    with writing(config, beam_flags) as config:
-        exporting.check(config)
-        _require_model(config)
-        with _report_even_if_refused(config):
-            done = _similar(config, beam_flags) | _export(config)
-        return _summed_up(config, done | _report(config))
+    """Publishes the trained model as a new version, or raises `PublishRefused`.
+
+    It first takes in an edited catalogue, but no new events. Arguments are those of `run`.
+    """
+    with session(config, beam_flags) as work:
+        exporting.check(work.config)
+        if not training.pending(work.config):
+            work.take_in_without_log()
+            if training.pending(work.config):
+                work.do("train", "evaluate")
+        require_data(work.config)
+        training.current(work.config)
+        work.do("similar", "export", "report")
+    return work.done
 
 
-def rollback(config: Source) -> Export:
-    """Serves the model before the current one, under a new version number."""
-    with writing(config) as config:
-        served = publishing.rollback(config)
-        _report(config)
-        return served
+class Work:
+    """The stages of one command."""
 
+    def __init__(self, config: Config, beam_flags: Sequence[str]) -> None:
+        self.config, self.beam_flags = config, beam_flags
+        self.done: Done = {}
 
-def erase(config: Source, users: Sequence[str], beam_flags: Sequence[str] = ()) -> None:
-    """Removes users from the stored data for good, and renews what was derived from it."""
-    from pipeline.events.erase import erase
+    def do(self, *stages: str) -> None:
+        """Runs those that have work."""
+        for stage in stages:
+            if reason := PENDING[stage](self.config):
+                try:
+                    with self._announced(stage, reason):
+                        getattr(self, f"_{stage}")()
+                except PublishRefused:
+                    self.do("report")
+                    raise
 
-    if isinstance(users, str):
-        raise UserError(f"`users` takes a list, such as [{users!r}].")
-    with writing(config, beam_flags) as config:
-        erase(config, users, beam_flags)
-        if TrainingRecord.latest(config.output):
-            run(config, beam_flags)
-    say(f"Erased from {config.output}. Your own log files are as they were.")
+    def take_in_without_log(self) -> None:
+        """Preprocesses a change of the tables or of what is held, and reads no new log file."""
+        if reason := preprocessing.pending(self.config, read_log=False):
+            with self._announced("preprocess", reason):
+                self._preprocess(read_log=False)
 
+    @contextmanager
+    def _announced(self, stage: str, reason: str) -> Iterator[None]:
+        say(f"[{stage}] {reason}")
+        self.done[stage], start = reason, time.monotonic()
+        yield
+        say(f"[{stage}] done in {time.monotonic() - start:.1f} s")
 
-def _preprocess(config: Config, beam_flags: Sequence[str]) -> Done:
-    def work() -> None:
+    def _preprocess(self, read_log: bool = True) -> None:
         from pipeline.preprocess.stage import preprocess
 
-        preprocess(config, beam_flags)
+        preprocess(self.config, self.beam_flags, read_log=read_log)
 
-    return _stage("preprocess", preprocessing.pending(config), work)
-
-
-def _train(config: Config) -> Done:
-    def work() -> None:
+    def _train(self) -> None:
+        from pipeline.jobs.cooccurrence import count_neighbours
         from trainer.training.stage import train
 
-        train(config)
+        if training.start(self.config, Dataset.open(self.config.output)).checkpoint is None:
+            count_neighbours(self.config, self.beam_flags)
+        train(self.config)
 
-    return _stage("train", training.pending(config), work)
-
-
-def _evaluate(config: Config) -> Done:
-    def work() -> None:
+    def _evaluate(self) -> None:
         from trainer.evaluation.stage import evaluate
 
-        evaluate(config)
+        evaluate(self.config)
 
-    return _stage("evaluate", evaluation.pending(config), work)
-
-
-def _similar(config: Config, beam_flags: Sequence[str]) -> Done:
-    def work() -> None:
+    def _similar(self) -> None:
         from pipeline.jobs.cooccurrence import count
         from trainer.similar.stage import fit
 
-        count(config, beam_flags)
-        fit(config)
+        count(self.config, self.beam_flags)
+        fit(self.config)
 
-    return _stage("similar", similarity.pending(config), work)
-
-
-def _export(config: Config) -> Done:
-    def work() -> None:
+    def _export(self) -> None:
         from trainer.export.stage import export
 
-        export(config)
+        export(self.config)
 
-    return _stage("export", exporting.pending(config), work)
-
-
-def _report(config: Config) -> Done:
-    def work() -> None:
+    def _report(self) -> None:
         from towerline.report import write_report
 
-        say(f"Wrote {write_report(config)}")
-
-    return _stage("report", reporting.pending(config), work)
+        say(f"Wrote {write_report(self.config)}")
 
 
-def _stage(name: str, reason: str | None, work: Callable[[], None]) -> Done:
-    if reason is None:
-        return {}
-    say(f"[{name}] {reason}")
-    start = time.monotonic()
-    work()
-    say(f"[{name}] done in {time.monotonic() - start:.1f} s")
-    return {name: reason}
+@contextmanager
+def session(config: Source, beam_flags: Sequence[str] = ()) -> Iterator[Work]:
+    """Holds the lock for a command's stages, and ends by saying what data is held."""
+    with writing(config, beam_flags) as config:
+        work = Work(config, beam_flags)
+        try:
+            yield work
+            if not work.done:
+                say(f"Nothing to do: {config.output} is up to date.")
+            _call_out_held(work)
+        except Rejected as rejection:
+            rejection.done = work.done
+            raise
 
 
-def _require_data(config: Config) -> None:
+def require_data(config: Config) -> Dataset:
     """A single stage may lag behind the log, or run where the log is out of reach, but says so."""
-    Dataset.open(config.output)
+    dataset = Dataset.open(config.output)
     try:
         reason = preprocessing.pending(config)
     except UserError as error:
         reason = str(error)
     if reason:
         say(f"Using the stored data set, although `towerline preprocess` has work: {reason}")
+    return dataset
 
 
-def _require_model(config: Config) -> None:
-    _require_data(config)
-    training.current(config)
-
-
-@contextmanager
-def _report_even_if_refused(config: Config) -> Iterator[None]:
-    try:
-        yield
-    except PublishRefused:
-        _report(config)
-        raise
-
-
-def _summed_up(config: Config, done: Done) -> Done:
-    if not done:
-        say(f"Nothing to do: {config.output} is up to date.")
-    return done
+def _call_out_held(work: Work) -> None:
+    """Only a new hold is a failure. One that rang on every run would hide the next."""
+    manifest = Manifest.latest(work.config.output)
+    if manifest is None or not manifest.held:
+        return
+    choices = "Mend the file, or decide with `towerline accept` or `towerline withdraw`."
+    if "preprocess" in work.done and manifest.newly_held:
+        held = " ".join(map(str, manifest.newly_held))
+        raise DataHeld(f"{held} All other data has gone on. {choices}")
+    say(f"Still held: {', '.join(each.name for each in manifest.held)}. {choices}")

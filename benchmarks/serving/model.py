@@ -75,7 +75,6 @@ def _write_checkpoint(config: towerline.Config, dataset: Dataset, rng: np.random
         learned_until=end_of(dataset),
         first_run_events=dataset.manifest.rows_used,
         best_epoch=0,
-        trend_weight=1,
         days={day.name: (day.examples, day.fingerprint) for day in dataset.days},
         curve=[],
         sizes={

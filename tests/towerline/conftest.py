@@ -1,15 +1,24 @@
+import re
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 import pytest
 
+import towerline
 from towerline.cli import main
+from towerline.simulate import simulate
 
 
 class Result(NamedTuple):
     code: int
     out: str
     err: str
+
+    @property
+    def stages(self):
+        return re.findall(r"^\[(\w+)\] done", self.err, re.MULTILINE)
 
 
 @pytest.fixture
@@ -34,3 +43,38 @@ def config_file(finished_run):
 def copy(config_file, copied_run):
     """The arguments that name a test's own copy of the finished run."""
     return [config_file, "--set", f"output={copied_run.output}"]
+
+
+@pytest.fixture(scope="session")
+def later_days(tmp_path_factory):
+    """The two days that follow the finished run's twelve."""
+    folder = tmp_path_factory.mktemp("later")
+    simulate(folder, events=7000, users=200, items=150, days=14, seed=0)
+    return {day: pd.read_csv(folder / "events" / f"2024-01-{day}.csv") for day in (13, 14)}
+
+
+class Project:
+    """A test's own copy of the finished run, with its input."""
+
+    def __init__(self, folder):
+        self.folder, self.path = folder, folder / "config.yaml"
+        self.config = towerline.load(self.path)
+        self.output = self.config.output
+
+    def log_file(self, day):
+        return self.folder / "events" / f"2024-01-{day:02}.csv"
+
+    def day(self, day):
+        return pd.read_csv(self.log_file(day))
+
+    def deliver(self, day, events):
+        events.to_csv(self.log_file(day), index=False)
+
+    def top(self, user="u3", **request):
+        found = towerline.Recommender.load(self.config).recommend(user, ["i1", "i2"], **request)
+        return [each.item for each in found]
+
+
+@pytest.fixture
+def project(config_file, tmp_path):
+    return Project(shutil.copytree(config_file.parent, tmp_path / "project"))

@@ -35,6 +35,24 @@ def test_a_run_with_nothing_new_says_so_without_tensorflow(config_file, finished
     assert "apache_beam" in modules and not modules & {"tensorflow", "matplotlib"}
 
 
+def test_status_needs_no_tensorflow_and_no_lock(config_file, finished_run):
+    with locked(finished_run.output):
+        code, _, modules = imports_of("status", config_file)
+    assert code == 0 and not modules & {"tensorflow", "matplotlib"}
+
+
+def test_status_says_what_the_next_run_would_do(command, config_file, tmp_path):
+    shown = command("status", config_file).out
+    assert "version 1, with 150 items, learned up to 2024-01-12" in shown
+    assert "Next run: nothing to do." in shown
+    found = json.loads(command("status", config_file, "--json", "--set", "index.k=5").out)
+    assert found["next_run"]["export"] == "the `index` settings changed"
+    assert "train" not in found["next_run"]
+    empty = towerline.status(towerline.load(config_file, [f"output={tmp_path}/none"]))
+    assert empty.serving is None and empty.next_run["train"] == "there is no model yet"
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_every_public_name_exists():
     assert [name for name in towerline.__all__ if not callable(getattr(towerline, name))] == []
 
@@ -102,6 +120,7 @@ def test_bad_input_is_named_and_leaves_nothing(command, config_file, tmp_path, w
 
 
 WRITERS = ["run", "preprocess", "train", "evaluate", "export", "rollback", "erase --user u1"]
+WRITERS += ["accept", "withdraw --day 2024-01-02"]
 
 
 @pytest.mark.parametrize("words", [*WRITERS, "batch --to x", "negatives --to x", "label --to x"])

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from towerline.cli import building, querying, starting
+from towerline.cli import building, operating, querying, starting
 from towerline.quiet import quiet
 from transforms.runtime import environment
 from transforms.runtime.exits import plain_errors
@@ -23,7 +23,7 @@ app = typer.Typer(
 )
 _TAKES_BEAM_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 
-for module in (starting, building, querying):
+for module in (starting, building, querying, operating):
     for command in module.COMMANDS:
         takes_flags = "beam" in command.__annotations__
         app.command(

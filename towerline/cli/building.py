@@ -1,20 +1,39 @@
-"""Subcommands that change the output folder."""
+"""Subcommands that build a model, and measure it."""
 
 from typing import Annotated
 
 from typer import Context, Option
 
 import towerline
+from configs.errors import Rejected
 from configs.loading import load
-from towerline.cli.options import ConfigPath, Overrides
-from towerline.terminal import show_evaluation
+from towerline.cli.options import AsJson, ConfigPath, Overrides
+from towerline.terminal import show_comparison, show_evaluation, show_figures
+
+Cutoff = Annotated[
+    str | None,
+    Option(metavar="DATE", help="Train only on the events before it, and score the rest."),
+]
+TestFile = Annotated[
+    str | None, Option(metavar="PATH", help="Score this file's events, in place of the log's.")
+]
 
 
-def run(beam: Context, path: ConfigPath, overrides: Overrides) -> None:
+def run(beam: Context, path: ConfigPath, overrides: Overrides, as_json: AsJson = False) -> None:
     """Run every stage, doing only the work that is new."""
-    config = load(path, overrides)
-    if towerline.run(config, beam.args):
+    config, rejection = load(path, overrides), None
+    try:
+        done = towerline.run(config, beam.args)
+    except Rejected as error:
+        done, rejection = error.done, error
+    if as_json:
+        from towerline.overview import outcome
+
+        print(outcome(config, done, rejection).model_dump_json(indent=1))
+    elif "evaluate" in done:
         show_evaluation(config.output)
+    if rejection:
+        raise rejection
 
 
 def preprocess(beam: Context, path: ConfigPath, overrides: Overrides) -> None:
@@ -29,11 +48,40 @@ def train(path: ConfigPath, overrides: Overrides) -> None:
     towerline.train(config)
 
 
-def evaluate(path: ConfigPath, overrides: Overrides) -> None:
-    """Score the model beside baselines, and write the report."""
+def evaluate(
+    path: ConfigPath, overrides: Overrides, cutoff: Cutoff = None, test: TestFile = None
+) -> None:
+    """Score the model beside baselines, and write the report.
+
+    With --cutoff or --test, a fresh model is trained and scored, and nothing is written.
+    """
     config = load(path, overrides)
-    towerline.evaluate(config)
-    show_evaluation(config.output)
+    if cutoff is None and test is None:
+        towerline.evaluate(config)
+        show_evaluation(config.output)
+    else:
+        from towerline.experiments.trials import backtest
+
+        show_figures(backtest(config, cutoff, test))
+
+
+def compare(
+    path: ConfigPath,
+    overrides: Overrides,
+    variants: Annotated[
+        list[str],
+        Option(
+            "--try",
+            metavar="'KEY=VALUE ...'",
+            help="One set of overrides, as in 'model.dimensions=32 seed=1'. May be repeated.",
+        ),
+    ],
+    cutoff: Cutoff = None,
+    test: TestFile = None,
+) -> None:
+    """Train other settings beside the config's, and publish nothing."""
+    config = load(path, overrides)
+    show_comparison(towerline.compare(config, variants, cutoff, test))
 
 
 def export(beam: Context, path: ConfigPath, overrides: Overrides) -> None:
@@ -42,22 +90,5 @@ def export(beam: Context, path: ConfigPath, overrides: Overrides) -> None:
     towerline.export(config, beam.args)
 
 
-def rollback(path: ConfigPath, overrides: Overrides) -> None:
-    """Serve the previous model again."""
-    config = load(path, overrides)
-    towerline.rollback(config)
-
-
-def erase(
-    beam: Context,
-    path: ConfigPath,
-    overrides: Overrides,
-    user: Annotated[list[str], Option(metavar="ID", help="Whom to erase. May be repeated.")],
-) -> None:
-    """Remove users from the stored data and the served model, for good."""
-    config = load(path, overrides)
-    towerline.erase(config, user, beam.args)
-
-
 PANEL = "Build"
-COMMANDS = (run, preprocess, train, evaluate, export, rollback, erase)
+COMMANDS = (run, preprocess, train, evaluate, export, compare)

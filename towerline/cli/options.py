@@ -15,3 +15,4 @@ Overrides = Annotated[
         help="Override a config key, as in index.k=50. May be repeated.",
     ),
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -1,4 +1,4 @@
-"""The export stage: assemble a version, check it in a fresh process, and publish it."""
+"""The export stage: assemble a version, check it, and publish it."""
 
 from pathlib import Path
 
@@ -6,8 +6,8 @@ from configs.config import Config
 from configs.errors import PublishRefused, UserError
 from trainer.export import status
 from trainer.export.assembly import assemble
-from trainer.export.release import gate, probe, publishing, quality
-from trainer.export.release.record import Export, Refusal, Search
+from trainer.export.release import gate, publishing, quality
+from trainer.export.release.record import NEW_CATALOGUE, Export, Refusal, Search
 from trainer.export.requests import Names
 from trainer.similar import status as similar_status
 from trainer.training import status as training_status
@@ -19,34 +19,44 @@ from transforms.storage import files, versions
 
 def export(config: Config) -> None:
     status.check(config)
-    if status.pending(config) == status.SURPLUS:
+    pending, served = status.pending(config), Export.latest(config.output)
+    if pending == status.SURPLUS:
         return publishing.tidy(config)
     dataset = Dataset.open(config.output)
     if reason := training_status.pending(config) or similar_status.pending(config):
         raise UserError(f"Cannot export yet: {reason}. Run `towerline run`.")
+    is_restock = pending == NEW_CATALOGUE
+    if served and is_restock and publishing.covers_catalogue(config.output, served, dataset):
+        record = publishing.republish(config, served, served.inputs)
+        path = versions.path(config.output, record.version)
+        return say(f"Published {path}: the same model and index, with today's catalogue.")
     try:
-        with probe.started() as run, versions.staging(config.output) as staged:
-            record = _checked(config, dataset, staged, run)
+        with versions.staging(config.output) as staged:
+            record = _checked(config, dataset, staged, served)
             publishing.publish(staged, record, config)
     except PublishRefused as refusal:
         reason = f"Not published: {refusal} {publishing.keep_serving(config, dataset)}"
-        Refusal(inputs=status.inputs(config), reason=reason).write(Refusal.path(config.output))
+        evidence = refusal.evidence if isinstance(refusal, quality.QualityFell) else None
+        refused = Refusal(inputs=status.inputs(config), reason=reason, evidence=evidence)
+        refused.write(Refusal.path(config.output))
         raise PublishRefused(reason) from None
     files.remove(Refusal.path(config.output))
     search = record.search
+    say(record.comparison)
     say(
         f"Published {versions.path(config.output, record.version)}: {search.items:,} items, "
         f"{search.kind} index, recall {search.recall:.3f}, {search.request_ms:.2f} ms a request."
     )
 
 
-def _checked(config: Config, dataset: Dataset, staged: Path, run: probe.Probe) -> Export:
+def _checked(config: Config, dataset: Dataset, staged: Path, served: Export | None) -> Export:
     """Fills the staged folder, and returns its record unless the gate refuses it."""
     catalogue = dataset.catalogue()
     items = int(catalogue.active.sum())
     if not items:
         raise UserError("The catalogue is empty, so there is nothing to serve. Check `items`.")
-    names = Names(dataset.users().ids, catalogue.ids, config.log.seed_item is not None)
+    has_seed_item = config.log.seed_item is not None
+    names = Names(dataset.ids("users"), catalogue.ids, has_seed_item, dataset.event_types)
     tuning, expected = assemble(config, dataset, catalogue, names, staged)
     checked = gate.check(str(staged), expected, config.index.target_recall)
 
@@ -66,22 +76,21 @@ def _checked(config: Config, dataset: Dataset, staged: Path, run: probe.Probe) -
 
     training = TrainingRecord.latest(config.output)
     assert training is not None
-    trial = training.trial()
-    comparison = "It is the first version."
-    if served := Export.latest(config.output):
-        max_drop = config.publish.max_quality_drop
-        comparison = quality.compare(
-            run, str(staged), trial, names, config.output, served, max_drop
-        )
+    comparison = "It is the first version, so there is none to compare it with."
+    if served:
+        comparison = quality.Comparison(
+            config, dataset, names, training, checked.model, served
+        ).verdict()
 
     version = versions.next_number(config.output)
     return Export(
         version=version,
         model=version,
+        checkpoint=training.fingerprint,
         inputs=status.inputs(config),
         erasures=publishing.erasures(dataset),
         learned_until=training.learned_until,
         search=search,
-        quality=quality.on_trial(trial, items),
+        quality=quality.on_trial(training.trial(), items),
         comparison=comparison,
     )

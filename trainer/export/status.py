@@ -6,8 +6,15 @@ from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
 from configs.tables import Feature
-from trainer.export.release.publishing import surplus
-from trainer.export.release.record import Export, Refusal
+from trainer.export.release.publishing import catalogue_input, has_attributes, surplus
+from trainer.export.release.record import (
+    NEW_CATALOGUE,
+    NEW_EVENTS,
+    NEW_LISTS,
+    NEW_MODEL,
+    Export,
+    Refusal,
+)
 from trainer.similar.record import Similarity
 from trainer.training.record import TrainingRecord
 from transforms.runtime.environment import has_scann_op
@@ -49,24 +56,31 @@ def _check_names(section: str, features: dict[str, Feature], taken: tuple[str, .
 
 
 def inputs(config: Config) -> dict[str, str]:
+    """Fingerprints of what an export is made of, by the reason that a change in each gives."""
     manifest, training = Manifest.latest(config.output), TrainingRecord.latest(config.output)
     similarity = Similarity.latest(config.output) if config.similar.labels else None
     return {
         "a user was erased": fingerprint(manifest and manifest.settings["erased"]),
-        "the model changed": fingerprint(training and training.fingerprint),
-        "the data set changed": fingerprint(manifest and manifest.fingerprint),
-        "the similar items changed": fingerprint(similarity and similarity.fingerprint),
+        NEW_MODEL: fingerprint(training and training.fingerprint),
+        NEW_EVENTS: fingerprint(training and (training.first_run, sorted(training.days.items()))),
+        NEW_LISTS: fingerprint(similarity and similarity.fingerprint),
         "the `index` settings changed": fingerprint(config.index),
         "`publish.pasts` changed": fingerprint(config.publish.pasts),
         "`exclude_seen` or `seed` changed": fingerprint(config.exclude_seen, config.seed),
+        NEW_CATALOGUE: catalogue_input(config, manifest),  # Last, as it alone needs no new index.
     }
 
 
 def pending(config: Config) -> str | None:
-    """Why a new version must be exported, or None when the served one is current."""
+    """Why a new version must be exported, or None when the served one is current.
+
+    A version is held only to the inputs that it lists, and a rollback lists fewer.
+    """
     export = Export.latest(config.output)
     if export is None:
         return "no version has been published"
+    if config.items and config.items.filters and not has_attributes(config.output, export):
+        return "the served version has no `items.filters`"
     changes = (why for why, now in inputs(config).items() if export.inputs.get(why, now) != now)
     return next(changes, None) or (SURPLUS if surplus(config) else None)
 

@@ -12,7 +12,7 @@ from trainer.training import schedules
 from trainer.training.archive import Arrays
 from trainer.training.checkpoint import read_weights, stamped
 from trainer.training.distribution import Cluster, cluster
-from trainer.training.learner import TREND_WEIGHT, Learner
+from trainer.training.learner import Learner
 from trainer.training.monitor import Monitor
 from trainer.training.ranker import Ranker, ranker_of
 from trainer.training.record import Daily, Point, TrainingRecord, part_path
@@ -26,7 +26,6 @@ class Fitted:
     settings: Settings
     learned_until: int
     best_epoch: int
-    trend_weight: float
     curve: list[Point]
     daily: list[Daily]
     parts: dict[str, Arrays]  # the checkpoint's files, by name
@@ -59,7 +58,6 @@ def fit(config: Config, dataset: Dataset, last: TrainingRecord | None, name: str
         settings,
         schedules.end_of(dataset),
         outcome.best_epoch,
-        TREND_WEIGHT,
         monitor.curve,
         outcome.daily,
         parts,

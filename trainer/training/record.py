@@ -1,6 +1,6 @@
 """What training leaves in `<output>/checkpoints`. Imports no TensorFlow."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, PrivateAttr
@@ -31,19 +31,35 @@ class Daily(BaseModel):
 
 
 class TrainingRecord(Record):
+    format: ClassVar[int] = 2
+
     fingerprint: str
     """Of the weights. It names the checkpoint's files."""
     config: str
+    """A fingerprint of the settings with which it was trained."""
+    rolled_back_config: str = ""
+    """Of settings whose model was rolled back. While the config has them, this model goes on."""
+    parent: str = ""
+    """The checkpoint of which this is an update."""
+    origin: str = ""
+    """The checkpoint that was trained from scratch, where this is an update."""
     dataset: str
+    apart_from_stock: str = ""
+    """A fingerprint of the data set that a change of stock or price leaves as it is."""
     lineage: str
+    erasures: str = ""
+    """A fingerprint of the users who had been erased."""
     settings: Settings
     has_seed_item: bool
     learned_until: int
     first_run_events: int
     best_epoch: int
-    trend_weight: float
     days: dict[str, tuple[int, str]]
     """The number and the fingerprint of each learned day's events."""
+    taken_out: dict[str, tuple[int, int]] = {}
+    """By day: the rows that were superseded, and those that were withdrawn or held."""
+    held_by_rollback: list[str] = []
+    """Days that a rollback to this checkpoint held. What it knows of them is not unlearned."""
     curve: list[Point]
     daily: list[Daily] = []
     sizes: dict[str, int] = {}
@@ -56,10 +72,21 @@ class TrainingRecord(Record):
 
     @classmethod
     def latest(cls, output: str) -> Self | None:
-        record = super().latest(output)
-        if record is not None:
-            record._output = output
-        return record
+        return cls.read_in(output, cls.path(output))
+
+    @classmethod
+    def read_in(cls, output: str, path: str) -> Self | None:
+        record = cls.read(path)
+        return record.kept_in(output) if record else None
+
+    def kept_in(self, output: str) -> Self:
+        """Says in which output folder the checkpoint's files are."""
+        self._output = output
+        return self
+
+    @property
+    def first_run(self) -> str:
+        return self.origin or self.fingerprint
 
     def file(self, part: str) -> str:
         return part_path(self._output, self.fingerprint, part)

@@ -15,8 +15,8 @@ from trainer.training.epochs import run_epochs
 from trainer.training.ranker import Ranker
 from trainer.training.record import Daily, TrainingRecord
 from trainer.training.replay import Replay
+from trainer.training.resuming.changes import changed_days
 from trainer.training.snapshot import Snapshot, Trial
-from trainer.training.status import changed_days
 from transforms.dataset import Dataset
 
 VALIDATION_QUERIES = 3000

@@ -1,50 +1,61 @@
-"""The training stage: from the data set, and the last checkpoint where it fits, to a new one."""
-
-import re
+"""The training stage: from the data set, and a checkpoint where one fits, to a new checkpoint."""
 
 from configs.config import Config
 from configs.section import fingerprint
 from trainer.settings import config_fingerprint
 from trainer.training import status
 from trainer.training.archive import write_arrays
+from trainer.training.distribution import cluster
 from trainer.training.fitting import fit
-from trainer.training.record import FOLDER, TrainingRecord, part_path
+from trainer.training.record import TrainingRecord, part_path
+from trainer.training.resuming import checkpoints
+from trainer.training.resuming.changes import apart_from_stock
 from transforms.dataset import Dataset
-from transforms.storage import files
-
-_OURS = re.compile(r"/\.?[0-9a-f]{16}\.(weights|snapshot|trial|progress)\.npz(\.\w+\.partial)?$")
+from transforms.runtime.progress import say
 
 
 def train(config: Config) -> None:
     dataset = Dataset.open(config.output)
-    last = TrainingRecord.latest(config.output)
-    if last is not None and status.restart_reason(config, dataset, last):
-        last = None
+    last = status.start(config, dataset).checkpoint
+    if last and last.config != config_fingerprint(config):
+        say(
+            "  The config's model settings were rolled back, so the earlier ones go on. "
+            "Change them, or delete the `checkpoints` folder, to train with the config's."
+        )
+    record = trained(config, dataset, last)
+    if record:
+        checkpoints.make_latest(config.output, record)
+
+
+def trained(config: Config, dataset: Dataset, last: TrainingRecord | None) -> TrainingRecord | None:
+    """Writes a checkpoint's files to the config's output. Only the chief gets their record."""
+    if last and status.has_learned(last, dataset):
+        return last if cluster().is_chief else None
     name = fingerprint(config_fingerprint(config), dataset.fingerprint, last and last.fingerprint)
-    events = sum(day.examples for day in dataset.days)
     fitted = fit(config, dataset, last, name)
     if fitted is None:
-        return
-    TrainingRecord(
+        return None
+    record = TrainingRecord(
         fingerprint=name,
-        config=config_fingerprint(config),
+        config=last.config if last else config_fingerprint(config),
+        rolled_back_config=last.rolled_back_config if last else "",
+        parent=last.fingerprint if last else "",
+        origin=last.first_run if last else "",
         dataset=dataset.fingerprint,
+        apart_from_stock=apart_from_stock(dataset),
         lineage=dataset.lineage,
+        erasures=dataset.manifest.settings["erased"],
         settings=fitted.settings,
         has_seed_item=config.log.seed_item is not None,
         learned_until=fitted.learned_until,
-        first_run_events=last.first_run_events if last else events,
+        first_run_events=last.first_run_events if last else sum(d.examples for d in dataset.days),
         best_epoch=fitted.best_epoch,
-        trend_weight=fitted.trend_weight,
         days={day.name: (day.examples, day.fingerprint) for day in dataset.days},
+        taken_out=dataset.taken_out,
         curve=fitted.curve,
         daily=fitted.daily,
         sizes={
             p: write_arrays(part_path(config.output, name, p), a) for p, a in fitted.parts.items()
         },
-    ).write(TrainingRecord.path(config.output))
-    # Older checkpoints go, and what killed runs left, but nothing that is not ours.
-    kept = {part_path(config.output, name, part) for part in fitted.parts}
-    files.remove(
-        *filter(_OURS.search, files.listing(files.join(config.output, FOLDER)).keys() - kept)
     )
+    return record.kept_in(config.output)

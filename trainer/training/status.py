@@ -1,22 +1,34 @@
-"""Whether training is due, and whether it can build on the checkpoint. Imports no TensorFlow."""
+"""Whether training is due, and which checkpoint it can build on. Imports no TensorFlow."""
+
+from typing import NamedTuple
 
 from configs.config import Config
 from configs.errors import UserError
 from trainer.settings import config_fingerprint
 from trainer.training.record import FOLDER, TrainingRecord
-from transforms.dataset import Dataset, Day
+from trainer.training.resuming import checkpoints
+from trainer.training.resuming.changes import (
+    apart_from_stock,
+    changed_days,
+    mended_days,
+    withdrawn_days,
+)
+from transforms.dataset import Dataset
 from transforms.storage import files
 from transforms.storage.manifest import Manifest
 
+NO_MODEL = "there is no model yet"
+
+
+class Start(NamedTuple):
+    checkpoint: TrainingRecord | None  # None: from scratch
+    reason: str | None  # None: the model is up to date
+
 
 def pending(config: Config) -> str | None:
-    manifest, record = Manifest.latest(config.output), TrainingRecord.latest(config.output)
-    if manifest is None or record is None:
-        return "there is no model yet"
-    dataset = Dataset(config.output, manifest)
-    if reason := restart_reason(config, dataset, record):
-        return reason
-    return "the data changed" if record.dataset != dataset.fingerprint else None
+    """Why training must run, or None when the model is current."""
+    manifest = Manifest.latest(config.output)
+    return start(config, Dataset(config.output, manifest)).reason if manifest else NO_MODEL
 
 
 def current(config: Config) -> TrainingRecord:
@@ -27,9 +39,29 @@ def current(config: Config) -> TrainingRecord:
     return record
 
 
-def restart_reason(config: Config, dataset: Dataset, record: TrainingRecord) -> str | None:
-    """Why the model must be trained from scratch. None where an update will do."""
-    if record.config != config_fingerprint(config):
+def start(config: Config, dataset: Dataset) -> Start:
+    """The newest checkpoint that an update can build on."""
+    latest = TrainingRecord.latest(config.output)
+    if latest is None:
+        return Start(None, NO_MODEL)
+    reason = _obstacle(config, dataset, latest)
+    if reason is None:
+        return Start(latest, None if has_learned(latest, dataset) else "the data changed")
+    for kept in checkpoints.kept(config.output):
+        if _obstacle(config, dataset, kept) is None:
+            return Start(kept, f"{reason}, so training goes back to an earlier checkpoint")
+    return Start(None, reason)
+
+
+def has_learned(record: TrainingRecord, dataset: Dataset) -> bool:
+    if record.dataset == dataset.fingerprint:
+        return True
+    return record.apart_from_stock == apart_from_stock(dataset)
+
+
+def _obstacle(config: Config, dataset: Dataset, record: TrainingRecord) -> str | None:
+    """Why no update can build on this checkpoint."""
+    if config_fingerprint(config) not in (record.config, record.rolled_back_config):
         return "the model's settings changed"
     if (record.lineage, record.settings.history) != (dataset.lineage, dataset.history):
         return "the data set was rebuilt"
@@ -37,6 +69,11 @@ def restart_reason(config: Config, dataset: Dataset, record: TrainingRecord) -> 
     for part, size in record.sizes.items():
         if stored.get(record.file(part)) != size:
             return f"{record.file(part)} is damaged or missing"
+    if record.dataset == dataset.fingerprint:
+        return None
+    if days := sorted({*withdrawn_days(dataset, record), *mended_days(dataset, record)}):
+        others = f" and {len(days) - 1:,} more" * (len(days) > 1)
+        return f"events of {days[0]}{others} must be unlearned"
     events = sum(day.examples for day in dataset.days)
     if events > 2 * record.first_run_events:
         return "the log has more than doubled since the model's settings were chosen"
@@ -45,21 +82,3 @@ def restart_reason(config: Config, dataset: Dataset, record: TrainingRecord) -> 
     if changed > (events / 2 if dataset.timed else 0):
         return "most of what the model learned from has changed"
     return None
-
-
-def changed_days(dataset: Dataset, record: TrainingRecord) -> list[Day]:
-    """The days that the model has passed, and that have since had events added or corrected.
-
-    A day that only lost events has nothing to teach. One that only went on is not a past day.
-    """
-    changed = []
-    for day in dataset.days:
-        events, fingerprint = record.days.get(day.name, (0, ""))
-        if day.first_time >= record.learned_until or day.fingerprint == fingerprint:
-            continue
-        if dataset.timed and day.last_time >= record.learned_until:
-            if len(dataset.interactions(day.first_time, record.learned_until).time) > events:
-                changed.append(day)
-        elif day.examples >= events or not dataset.timed:
-            changed.append(day)
-    return changed

@@ -1,31 +1,16 @@
-from contextlib import nullcontext
-from functools import cache
-
 import pandas as pd
 import pytest
 
 import towerline
 from configs.config import Config
-from trainer.export.release import probe
 from trainer.export.stage import export
 from transforms.served import Served
 from transforms.storage import versions
 
 
-def in_process():
-    """Spares an export a second import of TensorFlow. `finished_run` uses the real process."""
-    load = cache(Served)
-    return nullcontext(lambda function, folder, *more: function(load(folder), *more))
-
-
 @pytest.fixture(scope="session")
 def model(finished_run):
     return Served(versions.newest(finished_run.output))
-
-
-@pytest.fixture
-def gate_in_process(monkeypatch):
-    monkeypatch.setattr(probe, "started", in_process)
 
 
 @pytest.fixture(scope="session")
@@ -57,7 +42,5 @@ def small_run(tmp_path_factory):
         }
     )
     towerline.preprocess(config), towerline.train(config)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(probe, "started", in_process)
-        export(config)
+    export(config)
     return config

@@ -125,7 +125,7 @@ def test_python_takes_and_gives_plain_lists(finished_run):
             recommender.recommend(**mistake)
 
 
-def test_context_and_seed_item_reach_the_model_under_any_name(tmp_path, gate_in_process):
+def test_context_and_seed_item_reach_the_model_under_any_name(tmp_path):
     """The device decides the item's letter, and the seed item its digit."""
     rng = np.random.default_rng(0)
     device, seed = rng.choice(["a", "b"], 3000), rng.integers(4, size=3000)

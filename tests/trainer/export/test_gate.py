@@ -2,28 +2,33 @@
 
 import os
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import towerline
 from configs.errors import PublishRefused
-from configs.serving import Index
+from configs.serving import Index, Publish
+from configs.training import Model, Train
 from trainer.export import status
 from trainer.export.index.tuning import Rung, Tuner
-from trainer.export.release import probe, quality
-from trainer.export.release.record import Export
+from trainer.export.release import gate, quality
+from trainer.export.release.record import Export, Refusal
 from trainer.export.requests import Names
 from trainer.export.stage import export
 from trainer.model.two_tower import TwoTower
+from trainer.training.archive import write_arrays
 from trainer.training.record import TrainingRecord
+from trainer.training.snapshot import packed
 from transforms.dataset import Dataset
 from transforms.storage import versions
 
 
 @pytest.fixture
-def refused(copied_run, gate_in_process):
+def refused(copied_run):
     def check(reason, **index):
         config = copied_run.model_copy(update={"index": Index(k=10, **index)})
         with pytest.raises(PublishRefused, match=f"{reason}.*Version 1 stays in place"):
@@ -53,48 +58,93 @@ def test_a_saved_model_that_differs_from_the_trainer(refused, monkeypatch):
     refused("differ from the trainer")
 
 
-def test_the_fresh_process_reports_a_model_that_does_not_load(finished_run, tmp_path):
+def test_a_model_that_does_not_run(finished_run, tmp_path):
     folder = shutil.copytree(versions.newest(finished_run.output), str(tmp_path / "1"))
     Path(folder, "variables", "variables.index").unlink()  # The loader itself accepts this.
-    with probe.started() as run, pytest.raises(PublishRefused, match="fresh process"):
-        run(probe.warm_up, folder, folder)
+    with pytest.raises(PublishRefused, match="does not run"):
+        gate.check(folder, None, 0.95)
+
+
+def test_worse_settings_are_refused_and_undoing_them_needs_no_training(copied_run, monkeypatch):
+    good = TrainingRecord.latest(copied_run.output)
+    worse = {"model": Model(preset="paper", dimensions=2), "train": Train(epochs=1)}
+    config = copied_run.model_copy(update=worse)
+    towerline.train(config)
+    with pytest.raises(PublishRefused, match=r"quality fell.*held-out events.*Version 1 stays"):
+        export(config)
+    monkeypatch.setattr("trainer.training.stage.fit", None)
+    assert "earlier checkpoint" in towerline.train(copied_run)["train"]
+    assert TrainingRecord.latest(copied_run.output) == good and status.pending(copied_run) is None
+    assert len(list(Path(copied_run.output).glob("checkpoints/*.weights.npz"))) == 1
+
+
+class Clueless:
+    """A staged model that recommends nothing."""
+
+    def call(self, _, request):
+        return {"item_ids": np.full((len(request["k"]), request["k"][0]), b"", object)}
 
 
 @pytest.fixture
-def compare(finished_run, model):
-    """Compares trials with the served version. A staged folder "broken" returns nothing."""
-    dataset, served = Dataset.open(finished_run.output), Export.latest(finished_run.output)
+def verdict(copied_run, model):
+    """The gate's verdict on a successor of the served model, with a trial of the test's making."""
+    output = copied_run.output
+    dataset, old = Dataset.open(output), TrainingRecord.latest(output)
     names = Names(dataset.ids("users"), dataset.ids("items"), False)
-    trial = TrainingRecord.latest(finished_run.output).trial()
 
-    def run(function, folder, *arguments, optimised):
-        answer = function(model, *arguments)
-        return {"item_ids": answer["item_ids"][:, :0]} if folder == "broken" else answer
+    def verdict(trial, staged=model, served=None, max_drop=0.05, **changes):
+        new = old.model_copy(update={"fingerprint": "f" * 16} | changes)
+        write_arrays(new.file("trial"), packed(trial))
+        config = copied_run.model_copy(update={"publish": Publish(max_quality_drop=max_drop)})
+        export = Export.latest(output).model_copy(update=served or {})
+        return quality.Comparison(config, dataset, names, new, staged, export).verdict()
 
-    def compare(staged="same", bad_trial=False, learned_until=served.learned_until, max_drop=0.25):
-        # The served model has in truth learned these events, so only a perfect trial is its match.
-        good = trial.ranks if learned_until == served.learned_until else np.ones_like(trial.ranks)
-        own = replace(trial, ranks=good + 1000 * bad_trial)
-        old = served.model_copy(update={"learned_until": learned_until})
-        return quality.compare(run, staged, own, names, finished_run.output, old, max_drop)
-
-    compare.since = trial.since
-    return compare
+    verdict.old, verdict.trial = old, old.trial()
+    verdict.missed = np.full(len(verdict.trial.ranks), 101)
+    return verdict
 
 
-@pytest.mark.parametrize("served_is_older", [True, False])
-def test_a_large_fall_in_quality(compare, served_is_older):
-    older = {"learned_until": compare.since} if served_is_older else {}
-    assert "for version 1" in compare(**older)
+def test_an_update_is_judged_by_its_trial_beside_its_parent(verdict):
+    trial, parent = verdict.trial, verdict.old.fingerprint
+    update = {"served": {"learned_until": trial.since}, "parent": parent, "origin": parent}
+    assert "held-out events" in verdict(replace(trial, before=trial.ranks), **update)
+    # The finished model has learned these events and does well on them, which must not save it.
+    with pytest.raises(PublishRefused, match=r"of 0\.000 and 0\.000, against"):
+        verdict(replace(trial, ranks=verdict.missed, before=trial.ranks), **update)
+
+
+def test_any_fall_can_be_let_through_and_is_still_printed(verdict):
+    assert "of 0.000 and" in verdict(replace(verdict.trial, ranks=verdict.missed), max_drop=1)
+
+
+def test_an_older_trial_is_not_blamed_for_its_age(verdict):
+    stale = replace(verdict.trial, ranks=verdict.missed, since=verdict.trial.since - 1)
+    assert "Its trial is older" in verdict(stale)
     with pytest.raises(PublishRefused, match="quality fell"):
-        compare(bad_trial=True, **older)
-    assert "not compared" in compare(bad_trial=True, max_drop=1, **older)
+        verdict(stale, Clueless())
 
 
-def test_damage_done_after_the_trial(compare):
+def test_with_no_held_out_events_the_saved_models_are_compared(verdict):
+    carried = {"origin": verdict.old.fingerprint}
+    assert "events that both have learned" in verdict(verdict.trial, **carried)
     with pytest.raises(PublishRefused, match="quality fell"):
-        compare("broken", learned_until=compare.since)
+        verdict(verdict.trial, Clueless(), **carried)
 
 
-def test_a_trial_that_is_older_than_the_served_model_is_not_blamed_for_that(compare):
-    assert "for version 1" in compare(bad_trial=True, learned_until=compare.since + 1)
+def test_a_comparison_that_cannot_be_made_says_why(verdict, copied_run):
+    Path(versions.path(copied_run.output, 1), versions.MODEL).write_bytes(b"broken")
+    said = verdict(verdict.trial, origin=verdict.old.fingerprint)
+    assert said.endswith("NOT compared with version 1's: that version does not load here.")
+
+
+@pytest.mark.parametrize("has_new_settings", [True, False])
+def test_only_refused_settings_carry_their_evidence_to_the_next_day(
+    verdict, copied_run, has_new_settings
+):
+    trial, config = verdict.trial, "other" if has_new_settings else verdict.old.config
+    with pytest.raises(quality.QualityFell) as fall:
+        verdict(replace(trial, ranks=verdict.missed), config=config)
+    evidence = fall.value.evidence.model_copy(update={"until": int(trial.queries.time[-40])})
+    Refusal(inputs={}, reason="", evidence=evidence).write(Refusal.path(copied_run.output))
+    with pytest.raises(PublishRefused) if has_new_settings else nullcontext():
+        verdict(trial, config=config)

@@ -13,12 +13,18 @@ from apache_beam.io.localfilesystem import LocalFileSystem
 
 import towerline
 from configs.errors import UserError
+from configs.preprocessing import Data
 from configs.serving import Index, Publish
+from configs.training import Model
 from pipeline.events.erase import erase
 from trainer.export import status
 from trainer.export.release import publishing
 from trainer.export.release.record import Export
 from trainer.export.stage import export
+from trainer.settings import config_fingerprint
+from trainer.training import status as training_status
+from trainer.training.record import TrainingRecord
+from trainer.training.resuming import checkpoints
 from transforms.dataset import Dataset
 from transforms.storage import versions
 
@@ -78,10 +84,12 @@ def remote_run(small_run, monkeypatch):
     return small_run.model_copy(update={"output": "bucket://shop/run"})
 
 
-def publish_copy(config):
+def publish_copy(config, **changes):
     """Another model, as far as the records tell."""
     number = versions.next_number(config.output)
-    record = Export.latest(config.output).model_copy(update={"version": number, "model": number})
+    record = Export.latest(config.output).model_copy(
+        update={"version": number, "model": number} | changes
+    )
     with versions.staging(config.output) as staged:
         versions.copy(versions.newest(config.output), str(staged))
         publishing.publish(staged, record, config)
@@ -91,13 +99,13 @@ def with_settings(config, **sections):
     return config.model_copy(update=sections)
 
 
-def test_export_query_and_rollback_on_an_object_store(remote_run, gate_in_process):
+def test_export_query_and_rollback_on_an_object_store(remote_run):
     config = with_settings(remote_run, index=Index(k=5))
     export(config)
     assert versions.published(config.output) == [1, 2]
     with pytest.raises(UserError, match="from 0 to 5"):
         towerline.Recommender.load(config).similar("i1", 6)
-    assert publishing.rollback(config).search.k == 100
+    assert towerline.rollback(config).search.k == 100
     assert versions.published(config.output) == [3] and status.pending(config) is None
 
 
@@ -141,9 +149,9 @@ def test_pruning_and_rollbacks_spare_what_towerline_did_not_write(copied_run):
         publish_copy(copied_run)
     assert versions.published(copied_run.output) == [5, 6, 7]
     assert status.pending(with_settings(copied_run, publish=Publish(keep=2))) == status.SURPLUS
-    assert [publishing.rollback(copied_run).model for _ in range(2)] == [6, 5]
+    assert [towerline.rollback(copied_run).model for _ in range(2)] == [6, 5]
     with pytest.raises(UserError, match="no model older"):
-        publishing.rollback(copied_run)
+        towerline.rollback(copied_run)
     assert versions.published(copied_run.output) == [9] and theirs.exists()
 
 
@@ -158,14 +166,14 @@ def test_nothing_brings_back_removed_items_or_erased_users(copied_run, tmp_path)
 
     assert "as version 4" in publishing.keep_serving(config, dataset)
     assert publishing.keep_serving(config, dataset) == "Version 4 stays in place."
-    assert publishing.rollback(config).withheld == 50
+    assert towerline.rollback(config).withheld == 50
     recommender = towerline.Recommender.load(config)
     assert {r.item for r in recommender.recommend(k=150)} == offered
     assert {r.item for r in recommender.similar("i0", k=100)} == offered
 
     erase(config, [dataset.ids("users")[0].as_py()])
     with pytest.raises(UserError, match="erased"):
-        publishing.rollback(config)
+        towerline.rollback(config)
     assert status.pending(config) == "a user was erased"
 
 
@@ -181,3 +189,53 @@ def test_a_reader_whose_version_is_withdrawn_loads_the_current_one(copied_run, n
     assert int(versions.load_newest(config.output, load)) == 2
     with pytest.raises(ZeroDivisionError):
         versions.load_newest(config.output, lambda _: 1 / 0)
+
+
+def test_under_retention_a_version_that_is_far_behind_goes(copied_run):
+    record = Export.latest(copied_run.output)
+    publish_copy(copied_run, learned_until=record.learned_until + 11 * 86_400 * 10**6)
+    assert publishing.surplus(copied_run) == []
+    assert publishing.surplus(with_settings(copied_run, data=Data(retention_days=30))) == [1]
+
+
+def test_a_checkpoint_lives_as_long_as_its_version(copied_run):
+    output, first = copied_run.output, TrainingRecord.latest(copied_run.output)
+
+    def train(name, **changes):
+        record = first.model_copy(update={"fingerprint": name * 16} | changes)
+        for part in record.sizes:
+            shutil.copy(TrainingRecord.latest(output).file(part), record.file(part))
+        checkpoints.make_latest(output, record)
+
+    def stored():
+        return {path.name[:16] for path in Path(output).glob("checkpoints/*.npz")}
+
+    train("a"), train("b")
+    assert stored() == {first.fingerprint, "b" * 16}
+    publish_copy(with_settings(copied_run, publish=Publish(keep=1)), checkpoint="b" * 16)
+    assert stored() == {"b" * 16}
+    train("c", erasures="someone")
+    assert stored() == {"c" * 16}
+
+
+def test_rolled_back_settings_stay_out_of_training(copied_run):
+    output, good = copied_run.output, TrainingRecord.latest(copied_run.output)
+    config = with_settings(copied_run, model=Model(dimensions=2))
+    bad = good.model_copy(update={"fingerprint": "b" * 16, "config": config_fingerprint(config)})
+    checkpoints.make_latest(output, bad)
+    publish_copy(config, checkpoint=bad.fingerprint)
+    towerline.rollback(config)
+    assert towerline.status(config).has_rolled_back_settings
+    assert training_status.pending(config) is training_status.pending(copied_run) is None
+    assert training_status.pending(with_settings(config, model=Model(dimensions=3)))
+
+
+def test_tensorboard_keeps_the_newest_runs_and_the_first(copied_run):
+    folder = Path(copied_run.output, "tensorboard")
+    (first,) = os.listdir(folder)
+    runs = [f"{number:016x}" for number in range(checkpoints.BOARDS_KEPT + 2)]
+    for time, run in enumerate([*runs, "mine"], 10**10):
+        (folder / run).mkdir()
+        (folder / run / f"events.out.tfevents.{time}.host.1.0.v2").touch()
+    checkpoints.prune(copied_run.output)
+    assert set(os.listdir(folder)) == {first, "mine", *runs[2:]}

@@ -1,7 +1,8 @@
-"""Adds versions to the serving folder, and takes old ones out. Imports no TensorFlow.
+"""Adds versions to the serving folder, and takes old ones out.
 
-Version numbers only grow. A rollback publishes the older weights again under a new number, with a
-file that lists the items which have left the catalogue since. The model never returns those.
+Version numbers only grow. A rollback or a change of stock publishes a copy of a version under a new
+number, with today's filter columns and a list of the items that have left the catalogue since. The
+model never returns those.
 """
 
 from collections.abc import Iterable
@@ -11,16 +12,20 @@ import numpy as np
 import pyarrow as pa
 
 from configs.config import Config
-from configs.errors import UserError
+from configs.section import fingerprint
 from trainer.export.release import deployment
-from trainer.export.release.record import Export, Refusal
-from transforms.arrays import positions_in
+from trainer.export.release.record import NEW_CATALOGUE, Export
+from trainer.training.resuming import checkpoints
+from transforms.arrays import positions_in, whole
 from transforms.dataset import Dataset
-from transforms.runtime.progress import say
 from transforms.storage import files, versions
+from transforms.storage.manifest import Manifest
 from transforms.storage.store import read_table
 
 WITHHELD = "assets/withheld.txt"
+ATTRIBUTES = "assets/attributes.index"
+RETENTION_GRACE = 10 * 86_400 * 1_000_000
+"""Under retention, a version goes once it is ten days behind: it knows users who have expired."""
 
 
 def withheld_lines(items: Iterable[int] = ()) -> bytes:
@@ -42,79 +47,95 @@ def publish(staged: Path, record: Export, config: Config) -> None:
 def tidy(config: Config) -> None:
     for version in surplus(config):
         versions.withdraw(config.output, version)
+    checkpoints.prune(config.output)
 
 
 def surplus(config: Config) -> list[int]:
     """Versions beyond `publish.keep`, those that were rolled back or replaced by a copy, and
-    those that know a user who has been erased."""
-    records = [Export.of(config.output, n) for n in reversed(versions.published(config.output))]
+    those that know users who were erased or have long expired."""
+    records = Export.all(config.output)[::-1]
     kept = records[:1]
     for record in records[1:]:
-        if record.model < kept[-1].model and record.erasures == kept[0].erasures:
+        behind = kept[0].learned_until - record.learned_until
+        is_expired = config.data.retention_days and behind > RETENTION_GRACE
+        if record.model < kept[-1].model and record.erasures == kept[0].erasures and not is_expired:
             kept.append(record)
     return [record.version for record in records if record not in kept[: config.publish.keep]]
 
 
-def rollback(config: Config) -> Export:
-    """Serves the model before the current one, which is deleted. Returns the new version's record.
-
-    `towerline run` then publishes nothing until the data or the config changes.
-    """
-    output = config.output
-    versions.newest(output)
-    *older, current = (Export.of(output, version) for version in versions.published(output))
-    dataset = Dataset.open(output)
-    earlier = [record for record in older if record.model < current.model]
-    if not earlier:
-        raise UserError(
-            f"{versions.base_path(output)} holds no model older than version {current.version}. "
-            "Older ones go beyond `publish.keep`, and when a user is erased."
-        )
-    if earlier[-1].erasures != erasures(dataset):
-        raise UserError(
-            f"Version {earlier[-1].version} knows a user who has been erased since, so it cannot "
-            "be served again. Mend the data or the config, and run `towerline run`."
-        )
-    removed = _removed(output, earlier[-1], dataset)
-    record = _republish(config, earlier[-1], removed, current.inputs)
-    files.remove(Refusal.path(output))
-    say(f"Version {record.version} serves the model of version {record.model} again{_but(record)}.")
-    return record
-
-
 def keep_serving(config: Config, dataset: Dataset) -> str:
-    """After a refusal: the served model stays, but not with items that were removed meanwhile."""
+    """After a refusal: the served model stays, but follows the catalogue."""
     served = Export.latest(config.output)
     if served is None:
         return "Nothing is being served yet."
     outcome = f"Version {served.version} stays in place."
     removed = _removed(config.output, served, dataset)
     before = files.read(files.join(versions.path(config.output, served.version), WITHHELD))
-    if withheld_lines(removed) != before:
-        record = _republish(config, served, removed, served.inputs)
-        outcome = f"The served model stays in place, as version {record.version}{_but(record)}."
+    catalogue = catalogue_input(config, dataset.manifest)
+    was_edited = served.inputs.get(NEW_CATALOGUE, catalogue) != catalogue
+    if was_edited or withheld_lines(removed) != before:
+        record = republish(config, served, served.inputs)
+        outcome = (
+            f"The served model stays in place, as version {record.version}"
+            f"{without_removed(record)}."
+        )
     if served.erasures != erasures(dataset):
         outcome += " It still knows users who have been erased, until an export succeeds."
     return outcome
 
 
-def _but(record: Export) -> str:
+def covers_catalogue(output: str, record: Export, dataset: Dataset) -> bool:
+    """Whether a copy of this version can serve today's catalogue."""
+    has_items = (positions_in(_listed(dataset), _items(output, record)) >= 0).all()
+    return bool(has_items) and has_attributes(output, record)
+
+
+def has_attributes(output: str, record: Export) -> bool:
+    """Whether its filter columns can be rewritten. The first release kept them in the graph."""
+    return files.exists(files.join(versions.path(output, record.version), ATTRIBUTES))
+
+
+def republish(config: Config, old: Export, inputs: dict[str, str]) -> Export:
+    """Publishes a copy of a version that follows today's catalogue. Returns its record."""
+    output, dataset = config.output, Dataset.open(config.output)
+    removed, catalogue = _removed(output, old, dataset), catalogue_input(config, dataset.manifest)
+    record = old.model_copy(
+        update={
+            "version": versions.next_number(output),
+            "withheld": len(removed),
+            "inputs": inputs | {NEW_CATALOGUE: catalogue},
+        }
+    )
+    with versions.staging(output) as staged:
+        versions.copy(versions.path(output, old.version), str(staged))
+        (staged / WITHHELD).write_bytes(withheld_lines(removed))
+        if old.inputs.get(NEW_CATALOGUE, catalogue) != catalogue:
+            from trainer.export.filters.attributes import rewrite  # Which imports TensorFlow.
+
+            rewrite(staged, dataset.catalogue(), config)
+        publish(staged, record, config)
+    return record
+
+
+def without_removed(record: Export) -> str:
     return f", without the items removed since ({record.withheld:,})" if record.withheld else ""
+
+
+def catalogue_input(config: Config, manifest: Manifest | None) -> str:
+    """A fingerprint of the items table, with the columns that the model does not learn from."""
+    return fingerprint(config.items and manifest and manifest.catalogue_fingerprint)
 
 
 def _removed(output: str, record: Export, dataset: Dataset) -> np.ndarray:
     """The rows of a version's catalogue that today's lacks."""
+    return np.flatnonzero(positions_in(_items(output, record), _listed(dataset)) < 0)
+
+
+def _items(output: str, record: Export) -> pa.Array:
     path = files.join(versions.path(output, record.version), versions.ITEMS)
+    return whole(read_table(path, ["id"])["id"])
+
+
+def _listed(dataset: Dataset) -> pa.Array:
     catalogue = dataset.catalogue()
-    active = catalogue.ids.filter(pa.array(catalogue.active))
-    return np.flatnonzero(positions_in(read_table(path, ["id"])["id"], active) < 0)
-
-
-def _republish(config: Config, old: Export, removed: np.ndarray, inputs: dict[str, str]) -> Export:
-    version = versions.next_number(config.output)
-    record = old.model_copy(update={"version": version, "withheld": len(removed), "inputs": inputs})
-    with versions.staging(config.output) as staged:
-        versions.copy(versions.path(config.output, old.version), str(staged))
-        (staged / WITHHELD).write_bytes(withheld_lines(removed))
-        publish(staged, record, config)
-    return record
+    return catalogue.ids.filter(pa.array(catalogue.active))

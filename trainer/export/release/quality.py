@@ -1,89 +1,194 @@
-"""Compares a staged model with the version being served, on events that neither had learned.
+"""Compares a new model with the one being served, query by query.
 
-A model that is exported has learned every event. So it is judged by its trial: the score of its
-latest state that had not yet learned the newest ones. The served version is run on those of them
-that came after it. Where there are none, its own trial stands in.
+An exported model has learned every event, and would flatter itself on any of them. So each model
+is represented by a state that had not yet learned the queries. The new one's is its trial. The
+served one's is its checkpoint, or, for events that it has learned since, its own trial. All these
+ranks come from the trainer, with context and by exact search.
+
+Where that gives too few pairs, both SavedModels answer requests that both have learned.
 """
 
-import numpy as np
+from dataclasses import dataclass
+from functools import cached_property
 
-from configs.errors import PublishRefused
+import numpy as np
+import tensorflow as tf
+
+from configs.config import Config
+from configs.errors import PublishRefused, UserError
+from trainer.evaluation.queries import Queries, held_out
 from trainer.evaluation.ranking import recall
-from trainer.export.release import probe
-from trainer.export.release.record import Export, Quality
+from trainer.export.release import pairs
+from trainer.export.release.pairs import Pairs
+from trainer.export.release.record import Evidence, Export, Quality, Refusal, Tally
 from trainer.export.requests import Names
+from trainer.training.fitting import score
+from trainer.training.record import TrainingRecord
+from trainer.training.resuming import checkpoints
+from trainer.training.resuming.changes import withdrawn_days
 from trainer.training.snapshot import Trial
-from transforms.served import as_ids
+from transforms.dataset import Dataset
+from transforms.served import Served, as_ids
 from transforms.storage import versions
 
 MIN_QUERIES = 30
-MAX_QUERIES = 2000
-STANDARD_ERRORS = 3
+REQUESTS = 1000
+LEARNED_DROP = 0.25
+"""Recall on learned events also measures memory, so there only a fall beyond this share counts."""
+POOLED_RUNS = 7
+
+
+class QualityFell(PublishRefused):
+    def __init__(self, comparison: str, max_drop: float, evidence: Evidence | None = None) -> None:
+        super().__init__(
+            f"quality fell by more than `publish.max_quality_drop` ({max_drop}). {comparison} "
+            "Undo any change to the config, or withdraw a bad day. To publish it all the same, run "
+            "once with --set publish.max_quality_drop=1."
+        )
+        self.comparison, self.evidence = comparison, evidence
 
 
 def on_trial(trial: Trial, items: int) -> Quality | None:
     if len(trial.ranks) < MIN_QUERIES:
         return None
-    k = int(np.clip(items // 10, 1, 100))  # Any model finds most of a small catalogue in 100.
+    k = pairs.cutoffs(items)[-1]
     return Quality(since=trial.since, queries=len(trial.ranks), k=k, recall=recall(trial.ranks, k))
 
 
-def compare(
-    run: probe.Probe,
-    staged: str,
-    trial: Trial,
-    names: Names,
-    output: str,
-    served: Export,
-    max_drop: float,
-) -> str:
-    """Says how the two compare, or refuses the staged model."""
-    unlearned = np.flatnonzero(trial.queries.time >= served.learned_until)
-    is_live = len(unlearned) >= MIN_QUERIES
-    if not is_live and served.quality:
-        unlearned = np.flatnonzero(trial.queries.time >= served.quality.since)
-    if len(unlearned) < MIN_QUERIES or max_drop == 1:
-        return f"Its quality was not compared with version {served.version}'s."
-    rows = np.sort(np.random.default_rng(0).permutation(unlearned)[:MAX_QUERIES])
-    queries, k = trial.queries.take(rows), served.quality.k if served.quality else 10
-    since = int(queries.time.min())
+@dataclass
+class Comparison:
+    config: Config
+    dataset: Dataset
+    names: Names
+    training: TrainingRecord  # of the new model
+    staged: Served
+    served: Export
 
-    requests = [r | {"k": np.full(len(r["user_id"]), k)} for r in names.requests(queries)]
+    def verdict(self) -> str:
+        """Says how the two models compare, or raises `QualityFell`."""
+        old, version = self._old, self.served.version
+        if self.served.is_from(self.training):
+            return f"It has the weights of version {version}."
+        if old and old.settings.exclude_seen != self.training.settings.exclude_seen:
+            return self._not_compared("`exclude_seen` changed, so they do different jobs")
+        try:
+            return self._on_held_out() or self._on_learned()
+        except QualityFell as fall:
+            if not (old and withdrawn_days(self.dataset, old)):
+                raise
+            return f"{fall.comparison} That version learned withdrawn events, so it must go."
 
-    def measured(folder: str) -> Quality:
-        # The staged model is loaded already. Optimising the other would cost more than it saves.
-        answer = run(
-            probe.answers, folder, "recommend_filtered", requests, optimised=folder == staged
+    def _on_held_out(self) -> str | None:
+        max_drop = self.config.publish.max_quality_drop
+        found, is_staler = self._held_out_pairs()
+        earlier = self._earlier_evidence()
+        if earlier:
+            is_new = found.queries.time >= earlier.until
+            found, is_staler = found.where(is_new), is_staler[is_new]
+        elif len(found) < MIN_QUERIES:
+            return None
+        tallies = [*(earlier.tallies if earlier else ())]
+        tallies += found.tallies(self._cutoffs) if len(found) else []
+        tallies = [t for t in tallies if t.k in self._cutoffs][-POOLED_RUNS * len(self._cutoffs) :]
+        if not tallies:
+            return None
+        total = pairs.pooled(tallies)
+        comparison = pairs.described(total, self.served.version, "held-out events")
+        if not pairs.fell(total, max_drop):
+            return comparison
+        # A trial from further back loses for its age alone, so the fall needs a second witness.
+        has_fair_fall = pairs.fell(found.where(~is_staler).tallies(self._cutoffs), max_drop)
+        if is_staler.any() and not has_fair_fall:
+            learned = self._learned_tallies
+            if isinstance(learned, list) and sum(t.new - t.served for t in learned) >= 0:
+                return f"{comparison} Its trial is older, and the finished model is no worse."
+        evidence = Evidence(
+            config=self.training.config,
+            against=self._old.fingerprint if self._old else "",
+            until=self.training.learned_until,
+            tallies=tallies,
         )
-        hits = (answer["item_ids"] == as_ids(names.items, queries.item)[:, None]).any(1)
-        return Quality(since=since, queries=len(rows), k=k, recall=hits.mean())
+        raise QualityFell(comparison, max_drop, evidence)
 
-    new_live = measured(staged)
-    try:
-        with versions.on_local_disk(versions.path(output, served.version)) as folder:
-            old_live = measured(folder)
-    except probe.ProbeFailed:
-        return f"Version {served.version} does not load here, so quality was not compared."
+    def _on_learned(self) -> str:
+        tallies = self._learned_tallies
+        if isinstance(tallies, str):
+            return self._not_compared(tallies)
+        comparison = pairs.described(tallies, self.served.version, "events that both have learned")
+        max_drop = self.config.publish.max_quality_drop
+        if pairs.fell(tallies, max(max_drop, LEARNED_DROP)):
+            raise QualityFell(comparison, max_drop)
+        return comparison
 
-    new = new_live.model_copy(update={"recall": recall(trial.ranks[rows], k)})
-    old = served.quality if served.quality and not is_live else old_live
-    # A trial from further back loses for its age alone. Then the staged model must lose too.
-    is_older = trial.since < (served.learned_until if is_live else old.since)
-    fell = _fell(old, new, max_drop) and (not is_older or new_live.recall < old_live.recall)
-    if is_live and _fell(old, new_live, max_drop):
-        fell, new = True, new_live
-    summary = (
-        f"Recall@{k} on {len(rows):,} recent events is {new.recall:.3f}, "
-        f"against {old.recall:.3f} for version {served.version}."
-    )
-    if fell:
-        raise PublishRefused(
-            f"quality fell by more than `publish.max_quality_drop` ({max_drop}). {summary} "
-            "Check the newest log files and any change to the config, or raise that setting."
-        )
-    return summary
+    def _held_out_pairs(self) -> tuple[Pairs, np.ndarray]:
+        """Also says for which of them the new model's state is older than the served one's."""
+        trial, old, served = self.training.trial(), self._old, self.served
+        queries = trial.queries
+        ranks, frozen_at = np.zeros((2, len(queries)), np.int64)
+        unlearned = queries.time >= served.learned_until
+        frozen_at[unlearned] = served.learned_until
+        if trial.before is not None and self.training.parent == served.checkpoint:
+            ranks[unlearned] = trial.before[unlearned]
+        elif old and old.lineage == self.dataset.lineage and unlearned.any():
+            later = queries.take(np.flatnonzero(unlearned))
+            ranks[unlearned] = score(self.config, self.dataset, old, later)[1].ranks
+        # An update with nothing new to score carries its parent's trial, which says nothing of it.
+        if old and not unlearned.all() and old.first_run != self.training.first_run:
+            own = old.trial()
+            rows = pairs.same_events(queries, own.queries)
+            ranks[rows >= 0], frozen_at[rows >= 0] = own.ranks[rows[rows >= 0]], own.since
+        known = ranks > 0
+        return Pairs(queries, ranks, trial.ranks).where(known), trial.since < frozen_at[known]
 
+    def _earlier_evidence(self) -> Evidence | None:
+        """What the last runs found, where they refused the same new settings.
 
-def _fell(old: Quality, new: Quality, max_drop: float) -> bool:
-    noise = sum(q.recall * (1 - q.recall) / q.queries for q in (old, new)) ** 0.5
-    return old.recall - new.recall > max(max_drop * old.recall, STANDARD_ERRORS * noise)
+        One small day proves little, and would let a worse config through on its second try. A
+        refusal that the data caused is not carried over: the next day is judged afresh.
+        """
+        refusal, old = Refusal.latest(self.config.output), self._old
+        if not (refusal and refusal.evidence and old) or old.config == self.training.config:
+            return None
+        evidence = refusal.evidence
+        is_same = (evidence.config, evidence.against) == (self.training.config, old.fingerprint)
+        return evidence if is_same else None
+
+    @cached_property
+    def _learned_tallies(self) -> list[Tally] | str:
+        """Of both SavedModels on the newest events that both have learned, or why there is none."""
+        until = min(self.served.learned_until, self.training.learned_until)
+        since, events = until, 0
+        for day in reversed(self.dataset.days):
+            if day.first_time < until and events < 2 * REQUESTS:
+                since, events = day.first_time, events + day.examples
+        config = self.config
+        queries = held_out(self.dataset, since, until, config.exclude_seen, REQUESTS, config.seed)
+        if len(queries) < MIN_QUERIES:
+            return f"only {len(queries)} events can be scored, and {MIN_QUERIES} are needed"
+        try:
+            with versions.on_local_disk(versions.path(config.output, self.served.version)) as path:
+                served = self._ranks(Served(path, optimised=False), queries)
+        except (UserError, tf.errors.OpError):
+            return "that version does not load here"
+        return Pairs(queries, served, self._ranks(self.staged, queries)).tallies(self._cutoffs)
+
+    def _ranks(self, model: Served, queries: Queries) -> np.ndarray:
+        k = self._cutoffs[-1]
+        lists = [
+            model.call("recommend_filtered", request | {"k": np.full(len(request["user_id"]), k)})
+            for request in self.names.requests(queries)
+        ]
+        targets = as_ids(self.names.items, queries.item)
+        hits = np.concatenate([each["item_ids"] for each in lists]) == targets[:, None]
+        return np.where(hits.any(1), hits.argmax(1) + 1, k + 1)
+
+    def _not_compared(self, why: str) -> str:
+        return f"Its quality was NOT compared with version {self.served.version}'s: {why}."
+
+    @cached_property
+    def _old(self) -> TrainingRecord | None:
+        return checkpoints.of(self.config.output, self.served)
+
+    @cached_property
+    def _cutoffs(self) -> list[int]:
+        return pairs.cutoffs(self.served.search.items)

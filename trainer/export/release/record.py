@@ -1,11 +1,21 @@
 """What a version holds and what was measured of it. Imports no TensorFlow."""
 
+from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel
 
+from configs.errors import UserError
+from configs.section import fingerprint
+from trainer.training.record import TrainingRecord
 from transforms.storage import files, versions
 from transforms.storage.records import Record
+
+# Some keys of `Export.inputs`.
+NEW_MODEL = "the model changed"
+NEW_EVENTS = "the model has learned other events"
+NEW_LISTS = "the similar items changed"
+NEW_CATALOGUE = "the catalogue changed"
 
 
 class Search(BaseModel):
@@ -38,6 +48,8 @@ class Export(Record):
     version: int
     model: int
     """The version that first held these weights. It differs after a rollback."""
+    checkpoint: str = ""
+    """The fingerprint of the checkpoint that it was made from. Early releases left it out."""
     inputs: dict[str, str]
     """Fingerprints of what was exported, by the reason that a change in each would give."""
     erasures: str
@@ -52,15 +64,52 @@ class Export(Record):
 
     @classmethod
     def of(cls, output: str, version: int) -> Self:
-        record = cls.read(files.join(versions.path(output, version), versions.RECORD))
-        assert record is not None  # A published version is one that has a record.
+        path = files.join(versions.path(output, version), versions.RECORD)
+        record = cls.read(path)
+        if record is None:  # Only a reader without the lock can meet this.
+            raise UserError(f"{path} was deleted while it was being read. Try again.")
         return record
+
+    @classmethod
+    def all(cls, output: str) -> list[Self]:
+        """Of every version in the serving folder, oldest first."""
+        return [cls.of(output, version) for version in versions.published(output)]
 
     @classmethod
     def latest(cls, output: str) -> Self | None:
         """Of the version being served."""
-        published = versions.published(output)
-        return cls.of(output, published[-1]) if published else None
+        if not versions.published(output):
+            return None
+        return versions.load_newest(output, lambda folder: cls.of(output, int(Path(folder).name)))
+
+    def is_from(self, training: TrainingRecord) -> bool:
+        if self.checkpoint:
+            return self.checkpoint == training.fingerprint
+        return (self.inputs.get(NEW_MODEL), self.learned_until) == (
+            fingerprint(training.fingerprint),
+            training.learned_until,
+        )
+
+
+class Tally(BaseModel):
+    """How often two models had the target in their top k, for the same queries."""
+
+    k: int
+    queries: int
+    served: int
+    new: int
+    variance: int
+    """Of the difference in hits, were the two models equally good."""
+
+
+class Evidence(BaseModel):
+    """The latest comparisons of one config's models with one served model."""
+
+    config: str
+    against: str
+    until: int
+    """Events before this time have been counted."""
+    tallies: list[Tally]
 
 
 class Refusal(Record):
@@ -68,6 +117,7 @@ class Refusal(Record):
 
     inputs: dict[str, str]
     reason: str
+    evidence: Evidence | None = None
 
     @staticmethod
     def path(output: str) -> str:

@@ -1,0 +1,72 @@
+"""Subcommands with which to watch a served model, and to deal with bad data."""
+
+from typing import Annotated
+
+from typer import Context, Option
+
+import towerline
+from configs.loading import load
+from towerline.cli.options import AsJson, ConfigPath, Overrides
+from towerline.terminal import show_status
+
+
+def status(path: ConfigPath, overrides: Overrides, as_json: AsJson = False) -> None:
+    """Show what is served, what is held and why, and what the next run would do."""
+    config = load(path, overrides)
+    found = towerline.status(config)
+    if as_json:
+        print(found.model_dump_json(indent=1))
+    else:
+        show_status(found)
+
+
+def accept(
+    beam: Context,
+    path: ConfigPath,
+    overrides: Overrides,
+    day: Annotated[
+        list[str] | None, Option(metavar="DATE", help="Only this day. May be repeated.")
+    ] = None,
+    catalogue: Annotated[bool, Option("--catalogue", help="Only the catalogue.")] = False,
+) -> None:
+    """Let held data in, and learn it."""
+    config = load(path, overrides)
+    towerline.accept(config, [*(day or ()), *["catalogue"] * catalogue], beam.args)
+
+
+def withdraw(
+    beam: Context,
+    path: ConfigPath,
+    overrides: Overrides,
+    file: Annotated[str | None, Option(metavar="PATH", help="A log file's events.")] = None,
+    day: Annotated[str | None, Option(metavar="DATE", help="A day's events.")] = None,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="CONDITION", help="Events such as 'user_id = bot'. May be repeated."),
+    ] = None,
+    undo: Annotated[bool, Option("--undo", help="Bring them back.")] = False,
+) -> None:
+    """Take events out of the data set, and unlearn them."""
+    config = load(path, overrides)
+    towerline.withdraw(config, file, day, where or (), undo, beam.args)
+
+
+def rollback(beam: Context, path: ConfigPath, overrides: Overrides) -> None:
+    """Serve the previous model again, and hold the days learned since."""
+    config = load(path, overrides)
+    towerline.rollback(config, beam.args)
+
+
+def erase(
+    beam: Context,
+    path: ConfigPath,
+    overrides: Overrides,
+    user: Annotated[list[str], Option(metavar="ID", help="Whom to erase. May be repeated.")],
+) -> None:
+    """Remove users from the stored data and the served model, for good."""
+    config = load(path, overrides)
+    towerline.erase(config, user, beam.args)
+
+
+PANEL = "Operate"
+COMMANDS = (status, accept, withdraw, rollback, erase)

@@ -1,0 +1,81 @@
+"""Goes back to the previous model: in the serving folder, and in training. Imports no TensorFlow.
+
+The caller holds the days of `days_learned_since` before it calls `roll_back`. In that order, a run
+that follows a killed rollback cannot learn them again.
+"""
+
+from configs.config import Config
+from configs.errors import UserError
+from trainer.export import status
+from trainer.export.release import publishing
+from trainer.export.release.record import NEW_EVENTS, NEW_LISTS, NEW_MODEL, Export, Refusal
+from trainer.training.record import TrainingRecord
+from trainer.training.resuming import checkpoints
+from transforms.dataset import Dataset
+from transforms.runtime.progress import say
+from transforms.storage import files, versions
+
+LATE_SHARE = 0.2
+"""A day that the older model knew is not held for having grown by less than this."""
+
+
+def previous(output: str) -> Export:
+    """The version to go back to."""
+    versions.newest(output)
+    *older, current = Export.all(output)
+    earlier = [record for record in older if record.model < current.model]
+    if not earlier:
+        raise UserError(
+            f"{versions.base_path(output)} holds no model older than version {current.version}. "
+            "Older ones go beyond `publish.keep`, and when a user is erased."
+        )
+    if earlier[-1].erasures != publishing.erasures(Dataset.open(output)):
+        raise UserError(
+            f"Version {earlier[-1].version} knows a user who has been erased since, so it cannot "
+            "be served again. Mend the data or the config, and run `towerline run`."
+        )
+    return earlier[-1]
+
+
+def days_learned_since(output: str, target: Export) -> list[str]:
+    """The days that the served model learned, and the target did not know as they are now."""
+    dataset, current = Dataset.open(output), Export.all(output)[-1]
+    if not dataset.timed:
+        return []
+    days = [day for day in dataset.days if day.first_time < current.learned_until]
+    checkpoint = checkpoints.of(output, target)
+    if checkpoint is None:
+        return [day.name for day in days if day.first_time >= target.learned_until]
+    since = []
+    for day in days:
+        learned, known = checkpoint.days.get(day.name, (0, ""))
+        grew_a_little = learned < day.examples < (1 + LATE_SHARE) * learned
+        if day.fingerprint != known and not grew_a_little:
+            since.append(day.name)
+    return since
+
+
+def roll_back(config: Config, target: Export, held: list[str]) -> Export:
+    """Serves the target's model again, and deletes the current one. Returns the new record."""
+    output, current = config.output, Export.all(config.output)[-1]
+    checkpoint, latest = checkpoints.of(output, target), TrainingRecord.latest(output)
+    if checkpoint and latest:
+        rejected = (checkpoints.of(output, current) or latest).config
+        changes = {"rolled_back_config": rejected, "held_by_rollback": held}
+        checkpoints.make_latest(output, checkpoint.model_copy(update=changes))
+        target = target.model_copy(update={"checkpoint": checkpoint.fingerprint})
+    # Only new events end a rollback, and not an update that has learned nothing.
+    inputs = current.inputs | {NEW_EVENTS: status.inputs(config)[NEW_EVENTS]}
+    inputs = {why: value for why, value in inputs.items() if why not in (NEW_MODEL, NEW_LISTS)}
+    record = publishing.republish(config, target, inputs)
+    files.remove(Refusal.path(output))
+    say(
+        f"Version {record.version} serves the model of version {record.model} again"
+        f"{publishing.without_removed(record)}."
+    )
+    say(
+        "Training will resume from its checkpoint."
+        if checkpoint
+        else "Its checkpoint is gone, so days that were held are unlearned by training afresh."
+    )
+    return record
