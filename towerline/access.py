@@ -1,8 +1,9 @@
 """How the public functions take a config, and hold its output folder while they write."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from configs.config import Config
 from configs.loading import load
@@ -11,8 +12,8 @@ from transforms.runtime.environment import check_keras
 from transforms.runtime.exits import storage_errors
 from transforms.storage.lock import locked
 
-Source = Config | str | os.PathLike[str]
-"""A config, or the path of one."""
+Source = Config | str | os.PathLike[str] | Mapping[str, Any]
+"""A config, the path of one, or a dict with its keys."""
 
 
 def loaded(config: Source) -> Config:

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 
 from configs.errors import UserError
-from configs.loading import absolute
 from pipeline.events import decisions
 from pipeline.events.erase import erase as erase_events
 from towerline.access import Source, writing
@@ -60,21 +59,20 @@ def withdraw(
     """
     _require_list("where", where)
     decide = decisions.undo if undo else decisions.withdraw
-    path, date = None if file is None else absolute(file), None if day is None else str(day)
+    path, date = None if file is None else os.fspath(file), None if day is None else str(day)
     with session(config, beam_flags) as work:
         decide(work.config, path, date, where, beam_flags)
         _renew(work, "withdraw", "a withdrawal was undone" if undo else "events were withdrawn")
     return work.done
 
 
-def rollback(config: Source, beam_flags: Sequence[str] = ()) -> Export:
+def rollback(config: Source) -> Export:
     """Serves the model before the current one, under a new version number.
 
     Training resumes from that model, and the days learned since are held until they are accepted.
 
     Args:
         config: A config, or its path.
-        beam_flags: Options for the Beam job that holds the days.
 
     Returns:
         The record of the version that is now served.
@@ -83,15 +81,13 @@ def rollback(config: Source, beam_flags: Sequence[str] = ()) -> Export:
         >>> towerline.rollback("shop.yaml").version
         4
     """
-    with writing(config, beam_flags) as config:
+    with writing(config) as config:
         target = rolling_back.previous(config.output)
         if days := rolling_back.days_learned_since(config.output, target):
             reason = f"The model that learned it was rolled back to version {target.version}."
             decisions.hold(config, days, reason)
         served = rolling_back.roll_back(config, target, days)
-        work = Work(config, beam_flags)
-        work.take_in_without_log()
-        work.do("report")
+        Work(config, ()).do("report")
         return served
 
 

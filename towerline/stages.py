@@ -11,6 +11,7 @@ from configs.config import Config
 from configs.errors import DataHeld, PublishRefused, Rejected, UserError
 from pipeline.preprocess import status as preprocessing
 from towerline.access import Source, writing
+from towerline.frames import Frame, save_frames, with_frames
 from towerline.report import status as reporting
 from trainer.evaluation import status as evaluation
 from trainer.export import status as exporting
@@ -35,12 +36,22 @@ PENDING: dict[str, Callable[[Config], str | None]] = {
 """By stage, in order: why it must run, or None."""
 
 
-def run(config: Source, beam_flags: Sequence[str] = ()) -> Done:
+def run(
+    config: Source,
+    beam_flags: Sequence[str] = (),
+    *,
+    log: Frame | None = None,
+    items: Frame | None = None,
+    users: Frame | None = None,
+) -> Done:
     """Brings everything from the data set to the served version up to date.
 
     Args:
-        config: A config, or its path.
+        config: A config, its path, or a dict such as `propose` returns.
         beam_flags: Options for the Beam jobs, such as "--runner=DataflowRunner".
+        log: A DataFrame or Arrow table, in place of the config's `log.path`.
+        items: Likewise for the catalogue.
+        users: Likewise for the users.
 
     Returns:
         The stages that ran, each with its reason.
@@ -52,17 +63,29 @@ def run(config: Source, beam_flags: Sequence[str] = ()) -> Done:
     Example:
         >>> towerline.run("shop.yaml")
         {'preprocess': '1 new log file', 'train': 'the data changed', ...}
+        >>> towerline.run(towerline.propose(events, items=products))  # From DataFrames
     """
+    config = with_frames(config, log=log, items=items, users=users)
     with session(config, beam_flags) as work:
+        save_frames(config, work.config)
         exporting.check(work.config)
         similarity.check(work.config)
         work.do("preprocess", *MODEL_STAGES)
     return work.done
 
 
-def preprocess(config: Source, beam_flags: Sequence[str] = ()) -> Done:
+def preprocess(
+    config: Source,
+    beam_flags: Sequence[str] = (),
+    *,
+    log: Frame | None = None,
+    items: Frame | None = None,
+    users: Frame | None = None,
+) -> Done:
     """Turns new log files into day shards. Arguments and result are those of `run`."""
+    config = with_frames(config, log=log, items=items, users=users)
     with session(config, beam_flags) as work:
+        save_frames(config, work.config)
         work.do("preprocess")
     return work.done
 
@@ -94,10 +117,8 @@ def export(config: Source, beam_flags: Sequence[str] = ()) -> Done:
     """
     with session(config, beam_flags) as work:
         exporting.check(work.config)
-        if not training.pending(work.config):
-            work.take_in_without_log()
-            if training.pending(work.config):
-                work.do("train", "evaluate")
+        if _has_new_catalogue(work.config) and not training.pending(work.config):
+            work.take_in_catalogue()
         require_data(work.config)
         training.current(work.config)
         work.do("similar", "export", "report")
@@ -122,11 +143,12 @@ class Work:
                     self.do("report")
                     raise
 
-    def take_in_without_log(self) -> None:
-        """Preprocesses a change of the tables or of what is held, and reads no new log file."""
-        if reason := preprocessing.pending(self.config, read_log=False):
-            with self._announced("preprocess", reason):
-                self._preprocess(read_log=False)
+    def take_in_catalogue(self) -> None:
+        """Brings the model up to an edited catalogue, and reads no new log file."""
+        with self._announced("preprocess", "the items table changed"):
+            self._preprocess(read_log=False)
+        if training.pending(self.config):
+            self.do("train", "evaluate")
 
     @contextmanager
     def _announced(self, stage: str, reason: str) -> Iterator[None]:
@@ -196,6 +218,16 @@ def require_data(config: Config) -> Dataset:
     if reason:
         say(f"Using the stored data set, although `towerline preprocess` has work: {reason}")
     return dataset
+
+
+def _has_new_catalogue(config: Config) -> bool:
+    """Whether the catalogue was edited, while the settings that shape the shards were not."""
+    stored = Dataset.open(config.output).manifest.settings
+    try:
+        now = preprocessing.find_changes(config, read_log=False).work.settings
+    except UserError:  # The input is out of reach, which `require_data` will say.
+        return False
+    return {key for key in now | stored if now.get(key) != stored.get(key)} - {"users"} == {"items"}
 
 
 def _call_out_held(work: Work) -> None:

@@ -51,10 +51,10 @@ def withdraw(
     towerline.withdraw(config, file, day, where or (), undo, beam.args)
 
 
-def rollback(beam: Context, path: ConfigPath, overrides: Overrides) -> None:
+def rollback(path: ConfigPath, overrides: Overrides) -> None:
     """Serve the previous model again, and hold the days learned since."""
     config = load(path, overrides)
-    towerline.rollback(config, beam.args)
+    towerline.rollback(config)
 
 
 def erase(

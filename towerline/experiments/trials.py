@@ -140,7 +140,7 @@ def _varied(config: Config, variant: str | Sequence[str]) -> tuple[str, Config]:
         overrides = shlex.split(variant) if isinstance(variant, str) else list(variant)
     except ValueError as error:
         raise UserError(f"Cannot read the overrides {variant!r}: {error}.") from None
-    varied = load(config.model_dump(exclude_unset=True), overrides)
+    varied = load(config.model_dump(exclude_unset=True, by_alias=True), overrides)
     for key, value in varied:
         if key not in VARIABLE and value != getattr(config, key):
             raise UserError(

@@ -1,6 +1,7 @@
 """The training stage: from the data set, and a checkpoint where one fits, to a new checkpoint."""
 
 from configs.config import Config
+from configs.errors import UserError
 from configs.section import fingerprint
 from trainer.settings import config_fingerprint
 from trainer.training import status
@@ -16,6 +17,8 @@ from transforms.runtime.progress import say
 
 def train(config: Config) -> None:
     dataset = Dataset.open(config.output)
+    if reason := dataset.manifest.unapplied:
+        raise UserError(f"The shards are out of date, as {reason}. Run `towerline run`.")
     last = status.start(config, dataset).checkpoint
     if last and last.config != config_fingerprint(config):
         say(
