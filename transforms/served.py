@@ -38,7 +38,7 @@ class Served:
         try:
             # What `tf.compat.v1.saved_model.load` calls, without its deprecation notice.
             model = SavedModelLoader(folder).load(self._session, ["serve"])
-        except (OSError, DecodeError, tf.errors.OpError) as error:
+        except (OSError, ValueError, DecodeError, tf.errors.OpError) as error:
             if "Op type not registered 'Scann>" in str(error):
                 mend = "needs ScaNN's op. Use the environment that `make scann-op` builds"
             else:

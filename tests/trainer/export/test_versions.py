@@ -16,6 +16,7 @@ from configs.errors import UserError
 from configs.preprocessing import Data
 from configs.serving import Index, Publish
 from configs.training import Model
+from pipeline.events import decisions
 from pipeline.events.erase import erase
 from trainer.export import status
 from trainer.export.release import publishing
@@ -161,7 +162,9 @@ def test_nothing_brings_back_removed_items_or_erased_users(copied_run, tmp_path)
     items[50:].to_csv(tmp_path / "items.csv", index=False)
     catalogue = copied_run.items.model_copy(update={"path": str(tmp_path / "items.csv")})
     config = with_settings(copied_run, items=catalogue)
-    towerline.preprocess(config)
+    with pytest.raises(towerline.DataHeld):
+        towerline.preprocess(config)
+    decisions.accept(config)
     dataset, offered = Dataset.open(config.output), set(items.item_id[50:])
 
     assert "as version 4" in publishing.keep_serving(config, dataset)
