@@ -101,6 +101,8 @@ def grow(
     file, content = work.store.write_with_digest(work.name(f"index/{name}"), rows)
     # A change of stock or title needs no training.
     digest = before.digest if before and _learns_the_same(old, rows) else content
+    if before and not listed and digest == before.digest:
+        content = before.content  # The same rows, written again, need not give the same bytes.
     stored = StoredEntities(file, digest, len(ids), inputs, next(iter(rejects), None), content)
     return Grown(stored, fitted, building, notes, held)
 

@@ -1,5 +1,6 @@
 """`towerline init`: a config proposed from a look at the files."""
 
+import itertools
 import os
 import tempfile
 from collections.abc import Iterable
@@ -16,10 +17,13 @@ from towerline.init.events import draft_events, repeat_share
 from towerline.init.log import draft_log
 from towerline.init.sample import Sample
 from towerline.init.trial import tried
+from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 from transforms.storage import files
+from transforms.storage.manifest import Manifest
 
 MANY_REPEATS = 0.05
+SHARED_IDS = 0.1  # of a frame's rows, from which it goes on with an earlier frame's log
 Path = str | os.PathLike[str]
 
 
@@ -66,12 +70,10 @@ def propose(
         }
         for name, frame in in_memory.items():
             frames.write(frame, paths[name])
-        sections = _fill(draft, paths)
-        # Logs with other columns are unrelated, and must not meet in one folder.
-        notebook = (
-            f"notebook-{fingerprint(sections['log'].get('item'), sections['log'].get('time'))[:4]}"
-        )
-        draft.set("output", f"runs/{os.path.splitext(os.path.basename(target or notebook))[0]}")
+        sections = {name: draft.section(name) for name in paths}
+        events = _fill(draft, sections, paths)
+        stem = target and os.path.splitext(os.path.basename(target))[0]
+        draft.set("output", f"runs/{stem}" if stem else _output_for_frame(events))
         report = tried(loading.validated(draft.settings(), "The proposal", ""))
 
     result: Any = target
@@ -87,9 +89,8 @@ def propose(
     return result
 
 
-def _fill(config: Draft, paths: dict[str, str]) -> dict[str, Draft]:
-    """Proposes the settings of each table, and returns their sections."""
-    sections = {name: config.section(name) for name in paths}
+def _fill(config: Draft, sections: dict[str, Draft], paths: dict[str, str]) -> Sample:
+    """Proposes the settings of each table, and returns the sampled events."""
     samples = {}
     for name, path in paths.items():
         sections[name].set("path", path)
@@ -103,7 +104,25 @@ def _fill(config: Draft, paths: dict[str, str]) -> dict[str, Draft]:
     if (share := repeat_share(events)) > MANY_REPEATS:
         doubt = f"{share:.0%} of the sampled events are repeats, so repeats may be recommended."
         config.set("exclude_seen", False, doubt)
-    return sections
+    return events
+
+
+def _output_for_frame(log: Sample) -> str:
+    """The folder of an earlier frame with these columns and some of these ids, or a new one."""
+    for number in itertools.count():
+        output = f"runs/notebook-{fingerprint(sorted(log.columns), number)[:4]}"
+        if not Manifest.latest(loading.absolute(output)):
+            break
+        dataset = Dataset.open(loading.absolute(output))
+        shares = (
+            log.overlap(name, dataset.ids(f"{role}s"))
+            for role in ("user", "item")
+            for name in log.draft.get_all(role)[:1]
+            if name in log.columns
+        )
+        if max(shares, default=0) > SHARED_IDS:
+            break
+    return output
 
 
 def _write(draft: Draft, sections: dict[str, Draft], kept: dict[str, Frame], target: str) -> None:

@@ -137,6 +137,7 @@ def _guess(log: Sample, role: str) -> None:
     if role == "item":
         plain = [name for name in plain if not _is_person(log, name)]
         plain.sort(key=lambda name: bool(named([name], f"{_SESSIONS} event type action")))
+        plain.sort(key=lambda name: not has_word(name, f"{ITEMS} lineitem"))  # `product_name`
     varied = [name for name in plain if log.distinct(name) > 2] or plain
     repeating = [name for name in varied if log.distinct(name) < len(log.filled(name))]
     _choose(log, role, repeating or varied, "A guess from the order of the columns.")
