@@ -14,7 +14,7 @@ from configs.loading import load
 from pipeline.preprocess import status
 from pipeline.preprocess.stage import preprocess
 from towerline.simulate import World, simulate
-from trainer.evaluation.lists import inner_products, top_lists
+from trainer.evaluation.lists import Lister, inner_products
 from trainer.evaluation.ranking import ranks, recall
 from trainer.retrieval import Retrieval
 from trainer.training.record import FOLDER, TrainingRecord
@@ -57,7 +57,7 @@ class Trained:
         rows = np.arange(0, len(own.queries), max(1, len(own.queries) // LISTS))
         queries = own.queries.take(rows)
         scored = inner_products(own.query_vectors[rows], own.item_vectors, self.active)
-        lists = top_lists(scored, np.flatnonzero(self.active), queries, self.exclude_seen, k)
+        lists = Lister(queries, self.exclude_seen, k)(scored, np.flatnonzero(self.active))
         users, items = (
             np.array([int(name[1:]) for name in table.ids.to_pylist()])
             for table in (self.dataset.users(), self.dataset.catalogue())

@@ -1,1 +1,1 @@
-"""Retrieval quality on four public logs, beside tuned classical recommenders."""
+"""Retrieval quality on nine splits of public logs, beside tuned baselines and published figures."""

@@ -1,54 +1,93 @@
-"""Popularity, item-kNN and EASE. Each takes its best setting on the queries, which flatters it."""
+"""The best simple methods for each job. Each is tuned on the queries, which flatters it."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse
+from scipy import linalg
 
-from benchmarks.quality.logs import DAY, Cut
+from benchmarks.quality.scoring import Figures, Scorer, highest
+from benchmarks.quality.splits import DAY, HOUR, Split
 
-MOST_ITEMS = 15_000  # The two linear models are dense matrices.
+PUBLISHED = {
+    "beauty": {"BSARec (Shin et al., AAAI 2024)": {"Recall@10": 0.1008, "NDCG@10": 0.0611}},
+    "toys": {"ICSRec (Qin et al., WSDM 2024)": {"Recall@10": 0.1055, "NDCG@10": 0.0657}},
+}
+MOST_ITEMS = 15_000  # Item-kNN and EASE are dense matrices.
 HALF_LIVES = (3, 7, 30, 180, 720)  # days
 DECAYS = (1.0, 0.98, 0.9, 0.7)  # of an event's weight, for each event after it
 TREND_POWERS = (0.0, 0.5, 1.0)
 PENALTIES = (200, 1000, 5000)
 
 
-def best_recalls(cut: Cut) -> dict[str, np.ndarray]:
-    """Each family's best Recall@10 and best Recall@100 on the warm queries."""
-    events, queries = cut.log.events, cut.queries[cut.queries.warm]
-    items = events["item"].value_counts().index[:MOST_ITEMS]
-    target = items.get_indexer(queries["item"])
-    past = queries.past.reset_index(drop=True).explode()
-    age, column = past.groupby(level=0).cumcount(ascending=False), items.get_indexer(past)
-    cells, age = (past.index[column >= 0], column[column >= 0]), age.to_numpy()[column >= 0]
-    shape = (len(queries), len(items))
+def anchors(split: Split) -> dict[str, Figures]:
+    if split.repeats:
+        return {"Own items": _own_items(split)}
+    if "published" in split.log.items:
+        return {"Freshness by section": _freshness(split)}
+    return _popular_and_linear(split)
 
-    def recalls(scores: np.ndarray) -> np.ndarray:
-        scores = np.array(np.broadcast_to(scores, shape))
-        scores[cells] = -np.inf
-        rank = np.count_nonzero(scores >= scores[np.arange(len(target)), target][:, None], axis=1)
-        return np.array([np.mean((rank <= k) & (target >= 0)) for k in (10, 100)])
 
-    days_old = (events.time.max() - events.time) / DAY
-    overall, *decayed = (
-        np.exp2(-days_old / life).groupby(events["item"]).sum()[items].to_numpy(np.float32)
-        for life in (np.inf, *HALF_LIVES)
-    )
-    recent = max(decayed, key=lambda counts: recalls(counts)[1])
+def _own_items(split: Split) -> Figures:
+    """A user's own items by their decayed count, and then what is popular now."""
+    score = Scorer(split.counted(), pd.Index(split.log.items["item"]), repeats=True)
+    popular = np.log1p(_decayed(split.log.events, score.items, 14 * DAY))
+    tried = []
+    for own in map(score.pasts, (1.0, 0.999, 0.997, 0.99)):
+        for prior in (0.01, 0.1, 0.3):
+            tried.append(score(lambda rows, own=own, p=prior: own[rows].toarray() + p * popular))
+    return highest(tried)
+
+
+def _freshness(split: Split) -> Figures:
+    """The last hours' clicks and the young articles, by the sections that the user reads."""
+    events, articles = split.log.events, split.log.items
+    score = Scorer(split.counted(), pd.Index(articles["item"]), repeats=False)
+    published = articles.published.to_numpy("datetime64[s]").astype(np.int64)
+    youth = np.exp2(-np.maximum(events.time.max() - published, 0) / HOUR)
+    section = pd.factorize(articles.category_id)[0]
+    reads = score.pasts(0.9) @ np.eye(section.max() + 1, dtype=np.float32)[section]
+    taste = np.log1p(reads)[:, section]
+    tie_break = 1e-9 * (1 + np.random.default_rng(0).random(len(articles)))
+    tried = []
+    for hours, prior, boost in product((0.25, 1, 4), (0, 0.003, 0.01), (0, 1, 2)):
+        clicks = _decayed(events, score.items, hours * HOUR)
+        appeal = np.log(clicks / clicks.sum() + prior * youth + tie_break).astype(np.float32)
+        tried.append(score(lambda rows, appeal=appeal, boost=boost: appeal + boost * taste[rows]))
+    return highest(tried)
+
+
+def _popular_and_linear(split: Split) -> dict[str, Figures]:
+    events = split.log.events
+    score = Scorer(split.counted(), events["item"].value_counts().index[:MOST_ITEMS], repeats=False)
+
+    def for_all(counts: np.ndarray) -> Figures:
+        return score(lambda _: counts)
+
+    overall, *decayed = (_decayed(events, score.items, DAY * d) for d in (np.inf, *HALF_LIVES))
+    recent = max(decayed, key=lambda counts: for_all(counts)["Recall@100"])
     trend = (recent / recent.mean() + 0.05) / (overall / overall.mean() + 0.05)
-    found = defaultdict(
-        list, {"Popularity": [recalls(overall)], "Recent popularity": [recalls(recent)]}
-    )
-    for name, weights in _linear_models(events, items):
+    tried = defaultdict(list)
+    pasts = [score.pasts(decay) for decay in DECAYS]
+    for name, weights in _linear_models(events, score.items):
         np.fill_diagonal(weights, 0)
-        for decay in DECAYS:
-            counted = (decay**age * (decay**age > 1e-9)).astype(np.float32)
-            scores = sparse.csr_array((counted, cells), shape).toarray() @ weights + 1e-9 * recent
-            found[name] += [recalls(scores * trend**power) for power in TREND_POWERS]
-    return {name: np.max(tried, axis=0) for name, tried in found.items()}
+        for past in pasts:
+            scores = past.toarray() @ weights + 1e-9 * recent
+            tried[name] += [score(partial(_scaled, scores, trend**power)) for power in TREND_POWERS]
+    popular = {"Popularity": for_all(overall), "Recent popularity": for_all(recent)}
+    return popular | {name: highest(own) for name, own in tried.items()}
+
+
+def _scaled(scores: np.ndarray, factors: np.ndarray, rows: slice) -> np.ndarray:
+    return scores[rows] * factors
+
+
+def _decayed(events: pd.DataFrame, items: pd.Index, half_life: float) -> np.ndarray:
+    weights = np.exp2((events.time - events.time.max()) / half_life)
+    return weights.groupby(events["item"]).sum().reindex(items, fill_value=0).to_numpy(np.float32)
 
 
 def _linear_models(events: pd.DataFrame, items: pd.Index) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,5 +1,7 @@
 """Means with bootstrap confidence intervals."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from pydantic import BaseModel
 
@@ -32,12 +34,22 @@ class Bootstrap:
 
     def mean(self, values: np.ndarray, where: np.ndarray | None = None) -> Estimate:
         """The mean of one value a row, over all rows or those that the mask `where` picks."""
+        return self.means([values], where)[0]
+
+    def means(
+        self, columns: Iterable[np.ndarray], where: np.ndarray | None = None
+    ) -> list[Estimate]:
+        """The same for several columns of values, at the cost of one pass over the resamples."""
         rows = slice(None) if where is None else where
-        group, values = self._group[rows], values[rows].astype(float)
-        sums = np.bincount(group, values, self.groups)
+        group = self._group[rows]
         sizes = np.bincount(group, minlength=self.groups)
+        sums = [np.bincount(group, values[rows], self.groups) for values in columns]
+        means = [own.sum() / len(group) for own in sums]
         if np.count_nonzero(sizes) < FEWEST_GROUPS:
-            return Estimate(value=values.mean())
-        totals, counts = (self._copies @ np.stack([sums, sizes], 1).astype(np.float32)).T
-        low, high = np.quantile(totals[counts > 0] / counts[counts > 0], [0.025, 0.975])
-        return Estimate(value=values.mean(), low=low, high=high)
+            return [Estimate(value=mean) for mean in means]
+        totals = self._copies @ np.stack([sizes, *sums], 1).astype(np.float32)
+        totals = totals[totals[:, 0] > 0]
+        lows, highs = np.quantile(totals[:, 1:] / totals[:, :1], [0.025, 0.975], axis=0)
+        return [
+            Estimate(value=m, low=a, high=b) for m, a, b in zip(means, lows, highs, strict=True)
+        ]

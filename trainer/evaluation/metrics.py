@@ -4,7 +4,7 @@ import numpy as np
 
 from trainer.evaluation.intervals import Bootstrap, Estimate
 from trainer.evaluation.queries import Queries
-from trainer.evaluation.record import MODEL, Lead, Reach, Slice
+from trainer.evaluation.record import Lead, Reach, Slice
 
 HISTORY_LENGTHS = {"0": 0, "1 to 4": 1, "5 to 19": 5, "20 to 99": 20, "100 or more": 100}
 
@@ -19,20 +19,25 @@ def askers(queries: Queries) -> np.ndarray:
 def at_cutoffs(ranks: np.ndarray, cutoffs: list[int], users: Bootstrap) -> dict[str, Estimate]:
     """A query has one target, so its ideal discounted gain is 1."""
     gains = {"Recall": np.ones(len(ranks)), "NDCG": 1 / np.log2(ranks + 1), "MRR": 1 / ranks}
-    return {
-        f"{name}@{k}": users.mean(gain * (ranks <= k))
-        for name, gain in gains.items()
-        for k in cutoffs
-    }
+    columns = {f"{name}@{k}": gain * (ranks <= k) for name, gain in gains.items() for k in cutoffs}
+    return dict(zip(columns, users.means(columns.values()), strict=True))
 
 
-def leads(ranks: dict[str, np.ndarray], cutoffs: list[int], users: Bootstrap) -> list[Lead]:
-    return [
-        Lead(baseline=name, k=k, difference=users.mean(1.0 * (ranks[MODEL] <= k) - (own <= k)))
-        for name, own in ranks.items()
-        if name != MODEL
-        for k in cutoffs
-    ]
+def leads(
+    model: np.ndarray, others: dict[str, np.ndarray], cutoffs: list[int], users: Bootstrap
+) -> list[Lead]:
+    """From the model's ranks, and each other method's on the same queries."""
+    cases = [(name, k) for name in others for k in cutoffs]
+    gaps = users.means(1.0 * (model <= k) - (others[name] <= k) for name, k in cases)
+    return [Lead(baseline=n, k=k, difference=gap) for (n, k), gap in zip(cases, gaps, strict=True)]
+
+
+def repeat_masks(queries: Queries) -> dict[str, np.ndarray]:
+    repeat = np.zeros(len(queries), bool)
+    for rows, items, counts in queries.seen:
+        matches = items == queries.item[rows, None]
+        repeat[rows] = matches.any(1) & (matches.argmax(1) < counts)
+    return {"Repeat": repeat, "First time": ~repeat}
 
 
 def target_masks(queries: Queries, counts: np.ndarray, head: np.ndarray) -> dict[str, np.ndarray]:
@@ -46,12 +51,18 @@ def history_masks(queries: Queries) -> dict[str, np.ndarray]:
 
 
 def slices(
-    ranks: dict[str, np.ndarray], masks: dict[str, np.ndarray], k: int, users: Bootstrap
+    ranks: dict[str, np.ndarray], masks: dict[str, np.ndarray], cutoffs: list[int], users: Bootstrap
 ) -> dict[str, Slice]:
+    def recalls(k: int, mask: np.ndarray) -> dict[str, Estimate]:
+        return dict(
+            zip(ranks, users.means((own <= k for own in ranks.values()), mask), strict=True)
+        )
+
     return {
         name: Slice(
             queries=int(mask.sum()),
-            recall={method: users.mean(own <= k, mask) for method, own in ranks.items()},
+            recall=recalls(cutoffs[-1], mask),
+            top_recall=recalls(cutoffs[0], mask),
         )
         for name, mask in masks.items()
         if mask.any()

@@ -9,17 +9,19 @@ from transforms.storage import files
 from transforms.storage.records import Record
 
 MODEL = "Model"
+FIRST_STAGE = "First stage alone"
+"""The model without its second stage, where it has one. It is no baseline."""
+_AS_OBJECT = {"Own items": "the user's own items", "What follows": "what follows the last item"}
 
 
 class Slice(BaseModel):
-    """Each method's recall, at the largest k, on some of the queries."""
+    """Each method's recall on some of the queries."""
 
     queries: int
     recall: dict[str, Estimate]
-
-    @property
-    def best(self) -> float:
-        return max(estimate.value for estimate in self.recall.values())
+    """At the largest k."""
+    top_recall: dict[str, Estimate] = Field(default_factory=dict)
+    """At the smallest k."""
 
 
 class Reach(BaseModel):
@@ -73,6 +75,10 @@ class Evaluation(Record):
     metrics: dict[str, dict[str, Estimate]] = Field(default_factory=dict)
     """By method, the model first, and then by a name such as `Recall@10`."""
     leads: list[Lead] = Field(default_factory=list)
+    second_stage: list[Lead] = Field(default_factory=list)
+    """The model's lead over its own first stage. Empty where it has no second."""
+    by_repeat: dict[str, Slice] = Field(default_factory=dict)
+    """Empty with `exclude_seen`, under which no target is a repeat."""
     by_target: dict[str, Slice] = Field(default_factory=dict)
     by_history: dict[str, Slice] = Field(default_factory=dict)
     reach: dict[str, Reach] = Field(default_factory=dict)
@@ -110,7 +116,9 @@ class Evaluation(Record):
         for lead in sorted(self.leads, key=lambda lead: list(wording).index(lead.outcome)):
             cases.setdefault((lead.outcome, lead.baseline), []).append(lead.k)
         return [
-            wording[outcome].format(baseline[0].lower() + baseline[1:], _recalls(cutoffs))
+            wording[outcome].format(
+                _AS_OBJECT.get(baseline, baseline[0].lower() + baseline[1:]), _recalls(cutoffs)
+            )
             for (outcome, baseline), cutoffs in cases.items()
         ]
 

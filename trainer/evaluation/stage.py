@@ -1,16 +1,19 @@
 """Scores the model, as it was before it learned the held-out events, beside the baselines."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from configs.config import Config
 from trainer.evaluation import metrics
 from trainer.evaluation.baselines import baseline_lists
+from trainer.evaluation.baselines.log import TrainingLog
 from trainer.evaluation.examples import examples
 from trainer.evaluation.intervals import Bootstrap
-from trainer.evaluation.lists import inner_products, ranks_in, top_lists
-from trainer.evaluation.popularity import Past
+from trainer.evaluation.lists import Lister, inner_products, ranks_in
 from trainer.evaluation.ranking import ranks
-from trainer.evaluation.record import MODEL, Evaluation
+from trainer.evaluation.record import FIRST_STAGE, MODEL, Evaluation
 from trainer.evaluation.status import inputs
 from trainer.training import status as training_status
 from trainer.training.snapshot import Snapshot
@@ -42,8 +45,8 @@ def measure(
     catalogue = dataset.catalogue()
     # Items may have been added or withdrawn since the snapshot was taken.
     active = catalogue.active & (np.arange(len(catalogue.active)) < len(snapshot.item_vectors))
-    kept = active[snapshot.queries.item]
-    queries, vectors = snapshot.queries.take(np.flatnonzero(kept)), snapshot.query_vectors[kept]
+    snapshot = _rows(snapshot, np.flatnonzero(active[snapshot.queries.item]))
+    queries = snapshot.queries
     found = Evaluation(
         fingerprint="",
         since=snapshot.since if dataset.timed else None,
@@ -56,41 +59,82 @@ def measure(
         return found
 
     shortest, longest = cutoffs[0], cutoffs[-1]
-    past = Past.read(dataset, snapshot.since)
-    head = past.head()
-    found.half_life_days = past.best_half_life(exclude_seen, longest) if dataset.timed else None
-    depth = min(longest, found.items)
-    lists = baseline_lists(past, queries, active, exclude_seen, found.half_life_days, depth)
-    ranked = {MODEL: ranks(vectors, snapshot.item_vectors, queries, active, exclude_seen, longest)}
-    ranked |= {name: ranks_in(own, queries.item) for name, own in lists.items()}
+    log = TrainingLog.read(dataset, snapshot.since, len(active))
+    depth, head = min(longest, found.items), log.head()
+    lists, found.half_life_days = baseline_lists(dataset, log, queries, active, exclude_seen, depth)
+    own = model_ranks(snapshot, active, exclude_seen, longest)
+    baselines = {name: ranks_in(listed, queries.item) for name, listed in lists.items()}
+    ranked = own | baselines
 
     askers = metrics.askers(queries)
     users = Bootstrap(askers, seed)
     found.users = users.groups
-    found.metrics = {name: metrics.at_cutoffs(own, cutoffs, users) for name, own in ranked.items()}
-    found.leads = metrics.leads(ranked, cutoffs, users)
-    targets = metrics.target_masks(queries, past.counts, head)
-    found.by_target = metrics.slices(ranked, targets, longest, users)
-    found.by_history = metrics.slices(ranked, metrics.history_masks(queries), longest, users)
+    found.metrics = {name: metrics.at_cutoffs(of, cutoffs, users) for name, of in ranked.items()}
+    found.leads = metrics.leads(own[MODEL], baselines, cutoffs, users)
+    if FIRST_STAGE in own:
+        first = {FIRST_STAGE: own[FIRST_STAGE]}
+        found.second_stage = metrics.leads(own[MODEL], first, cutoffs, users)
+    sliced = partial(metrics.slices, ranked, cutoffs=cutoffs, users=users)
+    found.by_repeat = {} if exclude_seen else sliced(metrics.repeat_masks(queries))
+    found.by_target = sliced(metrics.target_masks(queries, log.counts, head))
+    found.by_history = sliced(metrics.history_masks(queries))
 
     # Whole lists cost far more than ranks, so the model makes one each for a sample of users.
     random = np.random.default_rng(seed)
     shuffled = random.permutation(len(queries))
     one_each = shuffled[np.unique(askers[shuffled], return_index=True)[1]]
     rows = random.permutation(one_each)[:LISTED_USERS]
-    sample, scored = (
-        queries.take(rows),
-        inner_products(vectors[rows], snapshot.item_vectors, active),
-    )
-    shown = {MODEL: top_lists(scored, np.flatnonzero(active), sample, exclude_seen, shortest)}
-    shown |= {name: own[rows, :shortest] for name, own in lists.items()}
+    sample = _rows(snapshot, rows)
+    shown = _model_lists(sample, active, exclude_seen, shortest)
+    shown |= {name: listed[rows, :shortest] for name, listed in lists.items()}
     found.reach_lists = len(rows)
-    found.reach = {
-        name: metrics.reach(own, past.counts, head, found.items) for name, own in shown.items()
-    }
-    found.examples = examples(catalogue, sample, shown[MODEL], ranked[MODEL][rows], longest)
+    found.reach = {n: metrics.reach(of, log.counts, head, found.items) for n, of in shown.items()}
+    found.examples = examples(catalogue, sample.queries, shown[MODEL], own[MODEL][rows], longest)
     found.frequencies = _frequencies(snapshot.counted_frequency, snapshot.estimated_frequency)
     return found
+
+
+def model_ranks(
+    snapshot: Snapshot, active: np.ndarray, exclude_seen: bool, depth: int
+) -> dict[str, np.ndarray]:
+    """Each target's rank by the `MODEL`, and by its `FIRST_STAGE` where it has a second.
+
+    Targets must be active. A rank beyond `depth` is given as `depth + 1`.
+    """
+    vectors, queries = (snapshot.query_vectors, snapshot.item_vectors), snapshot.queries
+    first = ranks(*vectors, queries, active, exclude_seen, depth)
+    if snapshot.lists is None:
+        return {MODEL: first}
+    lists = _still_active(snapshot.lists, active)
+    listed, lengths = ranks_in(lists, queries.item), (lists >= 0).sum(1)
+    # The lists are as long as the largest k was in training. Past that, the first stage decides.
+    final = np.where(listed <= lengths, listed, np.maximum(first, lengths + 1))
+    return {MODEL: np.minimum(final, depth + 1), FIRST_STAGE: first}
+
+
+def _model_lists(
+    snapshot: Snapshot, active: np.ndarray, exclude_seen: bool, k: int
+) -> dict[str, np.ndarray]:
+    scored = inner_products(snapshot.query_vectors, snapshot.item_vectors, active)
+    first = Lister(snapshot.queries, exclude_seen, k)(scored, np.flatnonzero(active))
+    if snapshot.lists is None:
+        return {MODEL: first}
+    return {MODEL: _still_active(snapshot.lists, active)[:, :k], FIRST_STAGE: first}
+
+
+def _still_active(lists: np.ndarray, active: np.ndarray) -> np.ndarray:
+    """The lists closed up over the items that have been withdrawn."""
+    lists = np.where(active[lists], lists, -1)
+    return np.take_along_axis(lists, np.argsort(lists < 0, axis=1, kind="stable"), 1)
+
+
+def _rows(snapshot: Snapshot, rows: np.ndarray) -> Snapshot:
+    return replace(
+        snapshot,
+        queries=snapshot.queries.take(rows),
+        query_vectors=snapshot.query_vectors[rows],
+        lists=None if snapshot.lists is None else snapshot.lists[rows],
+    )
 
 
 def _frequencies(counted: np.ndarray, estimated: np.ndarray) -> list[tuple[float, float]]:

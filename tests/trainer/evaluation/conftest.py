@@ -1,7 +1,7 @@
 from dataclasses import dataclass
-from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from transforms.columns import Bags, Interactions
@@ -14,9 +14,13 @@ class ArrayDataset:
     events: Interactions
     active: np.ndarray
     context_size: int = 0
+    released_at: np.ndarray = np.nan
+    attributes = pa.table({})
+    event_types = ()
+    timed = True
 
     def catalogue(self):
-        return SimpleNamespace(active=self.active)
+        return self
 
     def between(self, since, until):
         time = self.events.time
@@ -26,7 +30,7 @@ class ArrayDataset:
         rows = self.between(since, until)
         return Interactions(**{name: c[rows] for name, c in vars(self.events).items()})
 
-    def interaction_batches(self, since=None, until=None):
+    def interaction_batches(self, since=None, until=None, users=None):
         events = vars(self.interactions(since, until))
         for rows in np.array_split(np.arange(len(events["item"])), 3):
             yield Interactions(**{name: column[rows] for name, column in events.items()})
@@ -42,9 +46,19 @@ class ArrayDataset:
             (events.user == user) & (user >= 0) & events.label & (events.time < time)
         ]
 
-    def pasts(self, users, times):
-        pasts = [self.past(user, time) for user, time in zip(users, times, strict=True)]
-        return np.cumsum([0, *map(len, pasts)]), np.concatenate(pasts)
+
+@pytest.fixture
+def dataset_of():
+    """From columns of positive events, in order of time."""
+
+    def build(user, item, time, items, **columns):
+        user, item, time = np.broadcast_arrays(user, item, time)
+        given = {"user": user.astype("i4"), "item": item.astype("i4"), "time": time.astype("i8")}
+        usual = {"reward": 1.0, "label": True, "repeat": False, "seed_item": -1, "session": 0}
+        usual = {name: np.full(len(item), value) for name, value in (usual | {"event": 0}).items()}
+        return ArrayDataset(Interactions(**usual | given | columns), np.ones(items, bool))
+
+    return build
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 
 from trainer.evaluation import metrics
 from trainer.evaluation.intervals import Bootstrap
-from trainer.evaluation.record import MODEL, Evaluation
+from trainer.evaluation.record import Evaluation
 
 
 def test_metrics_of_known_ranks():
@@ -30,10 +30,10 @@ def test_repeating_each_users_answer_does_not_narrow_the_interval(queries_each):
 
 def verdicts(**baselines):
     model = np.where(np.arange(200) < 100, 1, 99)
-    ranks = {MODEL: model} | {
+    ranks = {
         name: np.where(np.isin(np.arange(200), hits), 1, 99) for name, hits in baselines.items()
     }
-    leads = metrics.leads(ranks, [10, 50], Bootstrap(np.arange(200), 0))
+    leads = metrics.leads(model, ranks, [10, 50], Bootstrap(np.arange(200), 0))
     return Evaluation(
         fingerprint="", k=[10, 50], exclude_seen=True, items=99, queries=200, users=200, leads=leads
     ).verdicts()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,8 +7,8 @@ from configs.errors import UserError
 from configs.evaluation import Evaluate
 from trainer.evaluation import status
 from trainer.evaluation.queries import held_out
-from trainer.evaluation.record import MODEL, Evaluation
-from trainer.evaluation.stage import evaluate, measure
+from trainer.evaluation.record import FIRST_STAGE, MODEL, Evaluation
+from trainer.evaluation.stage import evaluate, measure, model_ranks
 from trainer.training.record import TrainingRecord
 from trainer.training.snapshot import Snapshot
 from transforms.dataset import Dataset
@@ -31,16 +33,47 @@ def test_a_model_that_knows_the_answers_is_perfect(finished_run, exclude_seen):
         assert sum(part.queries for part in slices.values()) == found.queries
 
 
+def test_the_second_stage_is_the_model_and_the_first_is_no_baseline(finished_run):
+    dataset = Dataset.open(finished_run.output)
+    perfect = snapshot_of(dataset, dataset.test_from, False)
+    queries = perfect.queries
+    found = measure(
+        dataset,
+        replace(perfect, lists=np.c_[(queries.item + 1) % 150, queries.item]),
+        [1, 2],
+        False,
+        0,
+    )
+    assert [found.metrics[name]["Recall@1"].value for name in (MODEL, FIRST_STAGE)] == [0, 1]
+    assert [lead.difference.value for lead in found.second_stage] == [-1, 0]
+    assert FIRST_STAGE not in {lead.baseline for lead in found.leads}
+    assert all(e.rank == 2 and e.recommended != [e.target] for e in found.examples)
+    repeats = dataset.interactions(dataset.test_from).repeat
+    assert [part.queries for part in found.by_repeat.values()] == [repeats.sum(), (~repeats).sum()]
+    assert found.by_repeat["Repeat"].top_recall[MODEL].value == 0
+    assert found.by_repeat["Repeat"].recall[MODEL].value == 1
+
+
+def test_a_withdrawn_item_gives_up_its_place_in_the_second_stages_list(finished_run):
+    dataset = Dataset.open(finished_run.output)
+    perfect = snapshot_of(dataset, dataset.test_from)
+    queries = replace(perfect.queries.take(np.arange(2)), item=np.array([1, 2]))
+    lists, active = np.array([[0, 1, -1], [3, 4, 5]]), np.arange(150) > 0
+    two = replace(perfect, queries=queries, query_vectors=perfect.item_vectors[[1, 2]], lists=lists)
+    assert model_ranks(two, active, False, 10)[MODEL].tolist() == [1, 4]
+
+
 def test_stored_figures_match_a_plain_evaluation(finished_run):
     dataset, found = Dataset.open(finished_run.output), Evaluation.latest(finished_run.output)
     snapshot, events = TrainingRecord.latest(finished_run.output).snapshot(), dataset.interactions()
     counts = np.bincount(events.item[events.time < dataset.test_from], minlength=150)
-    hits = {MODEL: [], "Popularity": []}
+    first = FIRST_STAGE if found.second_stage else MODEL
+    hits = {first: [], "Popularity": []}
     for row, target in enumerate(snapshot.queries.item):
         own = events.user == snapshot.queries.user[row]
         past = set(events.item[own & (events.time < snapshot.queries.time[row])])
         model = snapshot.item_vectors @ snapshot.query_vectors[row]
-        for name, scores in ((MODEL, model), ("Popularity", counts)):
+        for name, scores in ((first, model), ("Popularity", counts)):
             unseen = [item for item in np.argsort(-scores, kind="stable") if item not in past]
             hits[name].append(target in unseen[:10])
     assert found.queries == np.sum((events.time >= dataset.test_from) & ~events.repeat)

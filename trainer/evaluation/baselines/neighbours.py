@@ -1,15 +1,14 @@
 """The item-kNN baseline: an item scores by its cosine similarity to a query's latest items."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
 
+from trainer.evaluation.baselines.log import TrainingLog
 from trainer.evaluation.lists import Scored
-from trainer.evaluation.popularity import Past
 from trainer.evaluation.queries import Queries
-from trainer.ops.top import best
 from transforms.arrays import first_of_run, stable_order
 
 HISTORY = 30
@@ -21,30 +20,30 @@ SHORTEST_BASKET = 20
 BLOCK = 256
 
 
-def neighbour_scores(past: Past, queries: Queries, boost: np.ndarray) -> Iterator[Scored]:
+def neighbour_scores(log: TrainingLog, queries: Queries, boost: np.ndarray) -> Iterator[Scored]:
     """Each query's candidates. `boost` [items] multiplies an item's score, and 0 leaves it out."""
-    profiles = _profiles(queries, len(boost))
-    needed = np.unique(profiles.indices)
-    neighbours = _neighbours(_baskets(past), needed, boost)
-    return _product_rows(profiles[:, needed], neighbours)
+    latest = profiles(queries, len(boost), HISTORY, DECAY)
+    needed = np.unique(latest.indices)
+    neighbours = _neighbours(_baskets(log), needed, boost)
+    return product_rows(latest[:, needed], neighbours)
 
 
-def _profiles(queries: Queries, size: int) -> sp.csr_array:
+def profiles(queries: Queries, size: int, length: int, decay: float) -> sp.csr_array:
     """[queries, items]: recency weights on the latest events, and 1 on the seed item."""
-    splits, items = queries.histories(HISTORY)
+    splits, items = queries.histories(length)
     rows = np.repeat(np.arange(len(queries)), np.diff(splits))
-    weights = DECAY ** (splits[rows + 1] - 1 - np.arange(len(items)))
+    weights = decay ** (splits[rows + 1] - 1 - np.arange(len(items)))
     seeded = np.flatnonzero(queries.seed_item >= 0)
     places = np.r_[rows, seeded], np.r_[items, queries.seed_item[seeded]]
     weights = np.r_[weights, np.ones(len(seeded))].astype(np.float32)
     return sp.csr_array((weights, places), (len(queries), size))
 
 
-def _baskets(past: Past) -> sp.csr_array:
+def _baskets(log: TrainingLog) -> sp.csr_array:
     """[baskets, items] of ones. A basket is a run of one user's events, or else one seed item's."""
-    seeded = np.flatnonzero(past.seed_item >= 0)
-    owner = np.where(past.user >= 0, past.user, -2 - past.seed_item)
-    items = np.insert(past.item, seeded, past.seed_item[seeded])
+    seeded = np.flatnonzero(log.seed_item >= 0)
+    owner = np.where(log.user >= 0, log.user, -2 - log.seed_item)
+    items = np.insert(log.item, seeded, log.seed_item[seeded])
     owner = np.insert(owner, seeded, owner[seeded])
     order = stable_order(owner)[::-1]  # Newest first, so that the newest run is whole.
     order = order[owner[order] != -1]
@@ -56,7 +55,7 @@ def _baskets(past: Past) -> sp.csr_array:
     place = np.arange(len(order)) - first_of_run(owner[order])
     splits = np.append(np.flatnonzero(place % length == 0), len(order)).astype(np.int32)
     baskets = sp.csr_array(
-        (np.ones(len(order), np.float32), items[order], splits), (len(splits) - 1, len(past.counts))
+        (np.ones(len(order), np.float32), items[order], splits), (len(splits) - 1, len(log.counts))
     )
     baskets.sum_duplicates()
     baskets.data[:] = 1
@@ -70,19 +69,27 @@ def _neighbours(baskets: sp.csr_array, needed: np.ndarray, boost: np.ndarray) ->
     holding.data *= scale[np.repeat(needed, np.diff(holding.indptr))]
     baskets.data *= (scale * boost)[baskets.indices]
     baskets.eliminate_zeros()
+    return strongest(product_rows(holding, baskets), NEIGHBOURS, len(boost))
+
+
+def strongest(rows: Iterable[Scored], count: int, size: int) -> sp.csr_array:
+    """A matrix of `size` columns that keeps the `count` highest scores of each row."""
     kept_items, kept_scores = [np.zeros(0, np.int32)], [np.zeros(0, np.float32)]
-    for items, scores in _product_rows(holding, baskets):
-        top = best(scores, NEIGHBOURS)
-        kept_items.append(items[top])
-        kept_scores.append(scores[top])
-    splits = np.cumsum([len(items) for items in kept_items])
+    for items, scores in rows:
+        top = np.argpartition(scores, -count)[-count:] if len(scores) > count else slice(None)
+        kept_items.append(items[top].copy())  # A view would keep the whole block alive.
+        kept_scores.append(scores[top].copy())
+    splits = np.cumsum([len(items) for items in kept_items], dtype=np.int32)
     entries = np.concatenate(kept_scores), np.concatenate(kept_items), splits
-    return sp.csr_array(entries, (len(needed), len(boost)))
+    return sp.csr_array(entries, (len(splits) - 1, size))
 
 
-def _product_rows(left: sp.csr_array, right: sp.csr_array) -> Iterator[Scored]:
+def product_rows(left: sp.csr_array, right: sp.csr_array) -> Iterator[Scored]:
     """The rows of a sparse product that would be too large to hold."""
     for start in range(0, left.shape[0], BLOCK):
-        product = left[start : start + BLOCK] @ right
-        for first, end in pairwise(product.indptr):
-            yield product.indices[first:end], product.data[first:end]
+        yield from table_rows(left[start : start + BLOCK] @ right)
+
+
+def table_rows(table: sp.csr_array) -> Iterator[Scored]:
+    for first, end in pairwise(table.indptr.tolist()):
+        yield table.indices[first:end], table.data[first:end]

@@ -1,0 +1,78 @@
+"""The log before the held-out events, and what was popular in it."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from trainer.ops.top import best
+from transforms.dataset import Dataset
+
+LATEST_EVENTS = 10_000_000
+DAY = 86_400e6
+HALF_LIVES = (180, 720, 30, 7, 3, 1, 1 / 4, 1 / 24, 1 / 96)  # Days. The first wins a tie.
+FORGOTTEN = 30  # half-lives
+REHEARSED_SHARE = 0.2  # at most
+REHEARSED_EVENTS = 500  # at least, as far as that share allows
+_COLUMNS = {"user": "i4", "item": "i4", "time": "i8", "seed_item": "i4", "repeat": "?"}
+
+
+@dataclass(frozen=True)
+class TrainingLog:
+    """Counts of all the positive events before `until`, and the latest of them in full."""
+
+    until: int
+    counts: np.ndarray  # [items]
+    user: np.ndarray
+    item: np.ndarray
+    time: np.ndarray
+    seed_item: np.ndarray
+    repeat: np.ndarray
+
+    @classmethod
+    def read(cls, dataset: Dataset, until: int, items: int) -> Self:
+        counts = np.zeros(items, np.int64)
+        latest = deque([[np.zeros(0, kind) for kind in _COLUMNS.values()]])
+        held = 0
+        for events in dataset.interaction_batches(None, until):
+            latest.append([getattr(events, name)[events.label] for name in _COLUMNS])
+            counts += np.bincount(events.item[events.label], minlength=len(counts))
+            held += len(latest[-1][0])
+            while held - len(latest[0][0]) >= LATEST_EVENTS:
+                held -= len(latest.popleft()[0])
+        joined = [np.concatenate(pieces) for pieces in zip(*latest, strict=True)]
+        order = np.argsort(joined[2], kind="stable")  # A large day comes cut by user.
+        return cls(until, counts, *(column[order] for column in joined))
+
+    def without_last(self, span: int) -> Self:
+        """The log as it stood about `span` microseconds earlier."""
+        size = len(self.time)
+        cut = min(int(np.searchsorted(self.time, self.until - span)), size - REHEARSED_EVENTS)
+        until = int(self.time[max(cut, int(size * (1 - REHEARSED_SHARE)))]) if size else self.until
+        kept = np.searchsorted(self.time, until)
+        counts = self.counts - np.bincount(self.item[kept:], minlength=len(self.counts))
+        columns = {name: getattr(self, name)[:kept] for name in _COLUMNS}
+        return replace(self, until=until, counts=counts, **columns)
+
+    def head(self) -> np.ndarray:
+        """Marks the most popular items, which together have half of the events."""
+        order = np.argsort(-self.counts, kind="stable")
+        before = np.cumsum(self.counts[order]) - self.counts[order]
+        head = np.zeros(len(order), bool)
+        head[order] = before < self.counts.sum() / 2
+        return head
+
+    def recent_counts(self, half_life: float) -> np.ndarray:
+        """Each item's events, where an event's weight halves with every `half_life` days of age."""
+        now = self.time[-1] if len(self.time) else 0
+        first = np.searchsorted(self.time, int(now - FORGOTTEN * half_life * DAY))
+        ages = ((self.time[first:] - now) / (half_life * DAY)).astype(np.float32)
+        return np.bincount(self.item[first:], np.exp2(ages), len(self.counts))
+
+    def best_half_life(self, before: Self, exclude_seen: bool, k: int) -> float:
+        """The half-life whose top k in the log `before` caught most of what followed."""
+        later = slice(len(before.item), None)
+        targets = self.item[later][~(self.repeat[later] & exclude_seen)]
+        wanted = np.bincount(targets, minlength=len(self.counts))
+        return max(HALF_LIVES, key=lambda days: wanted[best(before.recent_counts(days), k)].sum())
