@@ -41,8 +41,9 @@ index: {kind: scann}
 output: run
 """
 CURL = (
-    "curl localhost:8501/v1/models/towerline:predict "
-    """-d '{{"instances": [{{"user_id": "{user}", "history": []}}]}}'"""
+    "curl localhost:8501/v1/models/towerline:predict -d "
+    """'{{"signature_name": "recommend_user", "instances": """
+    """[{{"user_id": "{user}", "recent": [], "k": 4, "exclude": [], "require": []}}]}}'"""
 )
 HOUSEHOLDS, ITEMS_SHOWN = 3, 4
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from google.protobuf.text_encoding import CUnescape
+
 from configs.errors import UserError
 
 _ASSERTION = re.compile(r"assertion failed: \[(.*?)\]\n", re.S)
@@ -18,4 +20,6 @@ def refusals() -> Iterator[None]:
         yield
     except tf.errors.InvalidArgumentError as error:
         said = _ASSERTION.search(error.message + "\n")
-        raise UserError(said[1].replace("] [", " ") if said else error.message) from None
+        # TensorFlow escapes the text as C would.
+        message = CUnescape(said[1]).decode(errors="replace") if said else error.message
+        raise UserError(message) from None

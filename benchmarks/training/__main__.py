@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import towerline
-from benchmarks.quality.logs import LOGS, cut
+from benchmarks.quality.splits import SPLITS
 from benchmarks.timing import peak_gb, table
 from benchmarks.training import logs, step
 from configs.loading import load
@@ -26,8 +26,8 @@ def main() -> None:
     measures = [getattr(logs, part) for part in PARTS[1:] if part in arguments.parts]
     with tempfile.TemporaryDirectory() as folder:
         configs = {
-            name: load(cut(LOGS[name](arguments.data)).write(Path(folder, name)))
-            for name in (list(LOGS)[some] if measures else ())
+            name: load(SPLITS[name](arguments.data, False).write(Path(folder, name)))
+            for name in (list(SPLITS)[:4][some] if measures else ())
         }
         for config in configs.values():
             towerline.preprocess(config)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from configs.errors import UserError
 from towerline.recommender.pasts import StoredPasts, calls
 from towerline.recommender.requests import batch
 from transforms.dataset import Dataset
@@ -25,9 +26,15 @@ TOWER_WIDTH = 100
 
 
 def write_vectors(output: str, to: str) -> list[str]:
+    from trainer.export.filters import attributes
     from transforms.served import Served
 
     version, dataset = versions.newest(output), Dataset.open(output)
+    if not files.exists(files.join(version, "assets", attributes.FILES[0])):
+        raise UserError(
+            f"An earlier release exported {version}, and it does not hold its items' features. "
+            "Run `towerline export`, or `towerline run` with a new day, to publish a new version."
+        )
     with versions.on_local_disk(version) as folder:
         model = Served(folder, optimised=False)
     items = read_table(files.join(version, versions.ITEMS), ["id", "title"])

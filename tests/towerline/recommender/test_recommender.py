@@ -73,6 +73,7 @@ def test_any_spelling_and_any_list_reach_the_model(recommender):
         ({"require": "genres=Comedy"}, "`require` takes a list"),
         ({"require": {"genres": "Comedy"}}, "`require` takes a list"),
         ({"require": [5]}, "`require` takes text"),
+        ({"require": ["größe in ['a', 'b']"]}, r"^`require`: `größe in \['a', 'b'\]` [^\n]*$"),
         ({"k": 3.5}, "whole number"),
         ({"k": "3"}, "whole number"),
         ({"context": ["tv"]}, "as a dict"),

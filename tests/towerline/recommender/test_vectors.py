@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import faiss
 import numpy as np
 import pandas as pd
 
 import towerline
 from towerline.recommender import vectors
+from transforms.storage import versions
 
 
 def test_faiss_finds_what_the_first_stage_would(
@@ -31,3 +34,10 @@ def test_faiss_finds_what_the_first_stage_would(
         exact = expected @ recommender.embed_query(user)
         assert found[0].tolist() == np.argsort(-exact)[:10].tolist()
         np.testing.assert_allclose(scores[0], exact[found[0]], atol=1e-3)
+
+
+def test_a_version_without_stored_features_is_refused(command, copy, copied_run, tmp_path):
+    Path(versions.newest(copied_run.output), "assets", "attributes.index").unlink()
+    refused = command("vectors", *copy, "--to", tmp_path / "vectors")
+    assert refused.code == 2 and "earlier release" in refused.err
+    assert not (tmp_path / "vectors").exists()

@@ -28,7 +28,7 @@ def no_proxy(monkeypatch):
 def test_no_example_is_overlooked(bare):
     assert len(REQUESTS) - 1 == len(re.findall(r"curl .*/v1/models", MANUAL)) and GRPC
     shown = set(re.findall(r'"signature_name": "(\w+)"', "".join(REQUESTS)))
-    assert {"recommend_filtered", "similar_items", "embed_query", "embed_item"} <= shown
+    assert shown | {"serving_default"} == {name for name, specs in bare.specs.items() if specs}
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed.")

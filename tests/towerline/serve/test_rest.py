@@ -86,6 +86,7 @@ REFUSED = {
     "a list for k": (filtered(wish(k=[3])), "`k`"),
     "text for filters": (filtered(wish(exclude="i1", require="genres=genre1")), "must have shape"),
     "a k with no batch": (filtered_columns(["u1"], [["i3"]], 3), "`k`"),
+    "no such column": (filtered(wish(require=["colour=red"])), "`colour=red`"),
     "null": (item(price=None), "`price`"),
     "NaN as text": (item(price="NaN"), "`price`"),
     "bad base64": (rows(user({"b64": "?"})), "`user_id`"),

@@ -21,7 +21,7 @@ HISTORY, DECAY = 30, 0.9
 MOST_SECTIONS = 5  # columns to try as the section
 BLOCK = 256
 HOUR = 1 / 24
-PRIORS = (0.003, 0, 0.02, 0.1, 1)
+PRIORS = (0.3, 0, 0.1, 1, 3, 10)
 OPTIONS = {
     "youth": (HOUR, 6 * HOUR, 1, 7, 30),
     "boost": (1, 0.5, 2, 4),
@@ -57,14 +57,14 @@ def fresh_scores(
     prior: float,
     boost: float,
 ) -> Iterator[Scored]:
-    """score = log(share of clicks + `prior` × newness) + `boost` × log(1 + the user's reads of it).
+    """score = log(share of clicks + `prior` × share of newness) + `boost` × log(1 + reads).
 
     A click's weight halves every `clicks` days, and an item's newness every `youth` days. A user's
     reads are their latest events in the item's section; `sections` is [items, sections].
     """
     counts = log.recent_counts(clicks)
     age = np.maximum(log.until - np.nan_to_num(released, nan=-np.inf), 0) / (youth * DAY)
-    appeal = active * (counts / (counts.sum() or 1) + prior * np.exp2(-np.minimum(age, 100)))
+    appeal = _shares(active * counts) + prior * _shares(active * np.exp2(-np.minimum(age, 100)))
     items = best(appeal, CANDIDATES)
     items = items[appeal[items] > 0]
     base, members = np.log(appeal[items]).astype(np.float32), sections[items].T.tocsr()
@@ -72,6 +72,10 @@ def fresh_scores(
     for start in range(0, len(queries), BLOCK):
         for scores in base + boost * np.log1p((reads[start : start + BLOCK] @ members).toarray()):
             yield items, scores
+
+
+def _shares(weights: np.ndarray) -> np.ndarray:
+    return weights / max(weights.sum(), 1)
 
 
 def _sections(catalogue: Catalogue) -> list[sp.csr_array]:
