@@ -11,6 +11,8 @@ import pyarrow.parquet as pq
 from configs.errors import UserError
 from towerline.recommender.pasts import StoredPasts, calls
 from towerline.recommender.requests import batch
+from trainer.export.release.publishing import has_attributes
+from trainer.export.release.record import Export
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 from transforms.storage import files, versions
@@ -26,14 +28,13 @@ TOWER_WIDTH = 100
 
 
 def write_vectors(output: str, to: str) -> list[str]:
-    from trainer.export.filters import attributes
     from transforms.served import Served
 
     version, dataset = versions.newest(output), Dataset.open(output)
-    if not files.exists(files.join(version, "assets", attributes.FILES[0])):
+    if not has_attributes(output, Export.of(output, versions.published(output)[-1])):
         raise UserError(
             f"An earlier release exported {version}, and it does not hold its items' features. "
-            "Run `towerline export`, or `towerline run` with a new day, to publish a new version."
+            "The next model that `towerline run` publishes will hold them."
         )
     with versions.on_local_disk(version) as folder:
         model = Served(folder, optimised=False)
