@@ -72,7 +72,7 @@ def judge(
         samples.of_new_days(sampled, not work.config.exclude_seen),
     ]
     ids, days = samples.as_traffic(pa.concat_tables(rows), rate | due)
-    past, held = RecentPast(ids), dict(before)
+    past, held = RecentPast(ids, list(totals)), dict(before)
     for traffic in days:
         day = traffic.day
         if day in due and past.days:
@@ -86,7 +86,13 @@ def judge(
         day: replace(held[day], rows=totals[day][0], rows_hash=totals[day][1])
         for day in sorted(held)
     }
+    return Verdicts(held, recent_items(past))
+
+
+def recent_items(past: RecentPast) -> pa.Array:
+    """The item of each event of the newest days."""
     recent = [np.zeros(0, np.int32)]
     for traffic in reversed(past.days[-WEEK:]):
-        recent += [traffic.items] if sum(map(len, recent)) < RECENT_EVENTS else []
-    return Verdicts(held, ids.take(np.concatenate(recent)))
+        if sum(map(len, recent)) < RECENT_EVENTS:
+            recent.append(traffic.items)
+    return past.ids.take(np.concatenate(recent))
