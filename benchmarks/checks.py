@@ -117,7 +117,11 @@ def replay(events: pd.DataFrame, show: bool) -> dict[str, object]:
             past.add(day)
             np.add.at(known, day.items, 1)
     real = {"Days": len(days) - 1, "Held": held["whole"], "Held a quarter full": held["filling"]}
-    return real | {"Bad days of each kind": len(injected), "Next day held": held["following"], **caught}
+    return real | {
+        "Bad days of each kind": len(injected),
+        "Next day held": held["following"],
+        **caught,
+    }
 
 
 def _is_held(day: Traffic, past: RecentPast, show: bool) -> bool:

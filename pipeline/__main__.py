@@ -19,15 +19,20 @@ def main() -> None:
     arguments, beam_flags = parser.parse_known_args()
     with plain_errors():
         config = load(arguments.config, arguments.overrides)
-        from pipeline.jobs.cooccurrence import count
+        from pipeline.jobs.cooccurrence import count, count_neighbours
         from pipeline.preprocess.stage import preprocess
         from pipeline.preprocess.status import pending
+        from transforms.cooccurrence.stored_neighbours import StoredNeighbours
 
         with locked(config.output):
             reason = pending(config)
             say(f"Preprocessing: {reason}." if reason else "The data set is up to date.")
             preprocess(config, beam_flags)
-            if config.similar.labels and not pending(config):  # A dry run built nothing.
+            if pending(config):  # A dry run built nothing.
+                return
+            if not StoredNeighbours.latest(config.output):
+                count_neighbours(config, beam_flags)
+            if config.similar.labels:
                 count(config, beam_flags)
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pipeline.events.withdrawals import covered
 from pipeline.preprocess.work import Work
 from transforms.hashing import hash_rows
-from transforms.reading import Batch, Piece, SourceFile, day_of, read_log
+from transforms.reading import Piece, ReadRows, SourceFile, day_of, read_log
 from transforms.storage.events import Rejects, Segment, Source, Totals
 from transforms.storage.manifest import summed
 
@@ -161,9 +161,9 @@ def _withdrawn(rows: pa.Table, work: Work) -> Totals:
     return _totals(rows.filter(found)) if found.any() else {}
 
 
-def _gathered(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
+def _gathered(batches: Iterable[ReadRows], size: int) -> Iterator[ReadRows]:
     """Joins small batches until they hold `size` rows."""
-    held: list[Batch] = []
+    held: list[ReadRows] = []
     for batch in batches:
         held.append(batch)
         if sum(len(each.rows) + len(each.set_aside) for each in held) >= size:
@@ -173,8 +173,8 @@ def _gathered(batches: Iterable[Batch], size: int) -> Iterator[Batch]:
         yield _joined(held)
 
 
-def _joined(batches: list[Batch]) -> Batch:
-    return Batch(
+def _joined(batches: list[ReadRows]) -> ReadRows:
+    return ReadRows(
         pa.concat_tables(batch.rows for batch in batches),
         pa.concat_tables(batch.set_aside for batch in batches),
     )

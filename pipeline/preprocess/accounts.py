@@ -52,7 +52,7 @@ def notes(plan: Plan, days: list[StoredDay], base: Manifest, log_path: str) -> l
     if more := len(plan.inventory.notes) - len(found):
         found.append(f"There are {more:,} more such changes to files.")
     outside = [s.path for s in plan.sources if s.is_used and s.path not in plan.inventory.paths]
-    if base.log_path != log_path and outside:
+    if base.log_path != log_path and outside and plan.inventory.paths:
         found.append(
             f"The events of {len(set(outside)):,} files outside the new log.path, such as "
             f"{outside[0]}, are kept. `towerline withdraw` takes a file out. Choose another "

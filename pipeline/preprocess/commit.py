@@ -43,7 +43,7 @@ def write_draft(
         run=work.run,
         origin=base.origin or work.run,
         settings=work.settings,
-        log_path=config.log.path,
+        log_path=config.log.path if plan.inventory.paths else base.log_path,
         timed=config.log.time is not None,
         timezone=work.timezone,
         history=config.data.history,

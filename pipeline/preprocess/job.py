@@ -29,9 +29,10 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
     """Adds the whole job to the pipeline. Its last step writes the draft of the next manifest."""
     work, base = changes.work, changes.base
     last = pipeline | "Last manifest" >> beam.Create([base], reshuffle=False)
-    plan = last | "Plan" >> _Plan(changes, last | "Store" >> _StoreEvents(changes))
+    manifest = _side(last, "Manifest")
+    plan = last | "Plan" >> _Plan(changes, manifest, last | "Store" >> _StoreEvents(changes))
     planned = plan | "Layout" >> beam.Map(lambda plan: plan.layout)
-    manifest, layout = AsSingleton(last), AsSingleton(planned)
+    layout = _side(planned, "Layout")
 
     tasks = (
         plan
@@ -45,12 +46,13 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
         last | "Keep spans" >> beam.FlatMap(spans.kept_parts, "spans", work, layout)
     )
     kept = plan | "Summarise kept" >> beam.Map(spans.summary_of_kept, manifest, kept_spans, work)
+    kept_summary = _side(kept, "Kept")
 
     ids = tasks | "Ids" >> beam.Map(loading.named_ids, work, layout)
-    users = AsSingleton(ids | "Users" >> GrowTable(work, "users", base, AsSingleton(kept)))
-    items = AsSingleton(ids | "Items" >> GrowTable(work, "items", base, AsSingleton(kept)))
+    users = AsSingleton(ids | "Users" >> GrowTable(work, "users", base, kept_summary))
+    items = AsSingleton(ids | "Items" >> GrowTable(work, "items", base, kept_summary))
     layout = AsSingleton(
-        planned | "Buckets" >> beam.Map(loading.with_buckets, work, users, AsSingleton(kept))
+        planned | "Buckets" >> beam.Map(loading.with_buckets, work, users, kept_summary)
     )
 
     events = tasks | "New events" >> beam.FlatMap(loading.new_by_user, work, layout, users, items)
@@ -71,7 +73,7 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
     summary = (
         built.summaries
         | "Merge summaries" >> beam.CombineGlobally(Summary.merge)
-        | "With kept" >> beam.Map(lambda new, old: Summary.merge([old, new]), AsSingleton(kept))
+        | "With kept" >> beam.Map(lambda new, old: Summary.merge([old, new]), kept_summary)
     )
     boundaries = AsSingleton(summary | "Hold-outs" >> beam.Map(_boundaries, work))
 
@@ -90,12 +92,21 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
         written=AsList(written),
         kept=kept_spans,
         duplicates=AsList(built.duplicates),
-        summary=AsSingleton(summary),
+        summary=_side(summary, "Summary"),
         users=users,
         items=items,
         context=context,
         holdout=boundaries,
     )
+
+
+def _side(single: beam.PCollection, name: str) -> AsSingleton:
+    """A side input from a copy.
+
+    Beam's local runner can take a step that reads a collection for the one that writes it. A side
+    input that is also a main input then arrives empty, now and again.
+    """
+    return AsSingleton(single | f"{name} as side input" >> beam.Map(lambda value: value))
 
 
 @beam.ptransform_fn
@@ -135,7 +146,9 @@ def _StoreEvents(last: beam.PCollection, changes: Changes) -> beam.PCollection:
 
 
 @beam.ptransform_fn
-def _Plan(last: beam.PCollection, changes: Changes, settled: beam.PCollection) -> beam.PCollection:
+def _Plan(
+    last: beam.PCollection, changes: Changes, manifest: AsSingleton, settled: beam.PCollection
+) -> beam.PCollection:
     work, unread = changes.work, {file.path for file in changes.unread}
     raw = {file.path: file.path in unread for file in changes.raw}
     inventory = last | "Inventory" >> beam.Map(take_inventory, AsList(settled), work, raw)
@@ -151,7 +164,7 @@ def _Plan(last: beam.PCollection, changes: Changes, settled: beam.PCollection) -
             | "Share checks" >> _Share()
             | "Sample" >> beam.MapTuple(samples.of_task)
         )
-    return inventory | "Check and plan" >> beam.Map(make_plan, AsSingleton(last), sampled, work)
+    return inventory | "Check and plan" >> beam.Map(make_plan, manifest, sampled, work)
 
 
 @beam.ptransform_fn

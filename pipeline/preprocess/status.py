@@ -49,14 +49,14 @@ def find_changes(config: Config, read_log: bool = True, last: Manifest | None = 
     settings = _settings(config, erased)
     if rules := [each.where for each in withdrawals if each.where]:
         settings["where"] = fingerprint(rules)
-    raw = _raw_files(config, last)
+    raw = _raw_files(config, last, read_log)
     run = fingerprint(last.run, settings, raw, last.unapplied, read_log)[:8]
     work = Work(config, run, erased, settings, withdrawals)
     if not last.run:
         return Changes(work, last, raw, raw, ["there is no data set yet"])
     paths, sizes = {file.path for file in raw}, folder.stored_sizes(store)
     reasons = [last.unapplied] if last.unapplied else []
-    if config.log.path != last.log_path:
+    if config.log.path != last.log_path and raw:
         reasons.append("log.path changed")
         last = last.model_copy(update={"sources": moved(last.sources, paths)})
     base, damage = without_damage(last, store, sizes, paths)
@@ -87,11 +87,11 @@ def _settings(config: Config, erased: blocklist.Blocklist) -> dict[str, str]:
     return settings
 
 
-def _raw_files(config: Config, last: Manifest) -> list[SourceFile]:
+def _raw_files(config: Config, last: Manifest, read_log: bool) -> list[SourceFile]:
     try:
         return list_files(config.log)
     except NoFiles:
-        if config.log.path != last.log_path:
+        if not last.run or (read_log and config.log.path != last.log_path):
             raise
         return []  # Raw files may be deleted once they have been read.
 

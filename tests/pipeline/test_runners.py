@@ -5,13 +5,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import apache_beam as beam
 import pytest
 import tensorflow as tf
 import yaml
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 
 from configs.errors import UserError
+from pipeline.preprocess import job
 from pipeline.preprocess.stage import preprocess
+from pipeline.preprocess.status import find_changes
 from pipeline.runner import check_flags
 from tests.ram import rename_with_contents
 from transforms.dataset import Dataset
@@ -39,7 +42,7 @@ def test_input_and_output_on_a_scheme_that_is_not_local(shop, monkeypatch):
 
 def test_dataflow_accepts_the_job_in_a_dry_run(shop, monkeypatch):
     shop.write("0.csv", shop.day(0))
-    (shop.folder / "items.csv").write_text(BRANDS)
+    (shop.folder / "items.csv").write_text("id,price\ni1,2\ni2,5\n")
     jobs, submit = [], DataflowRunner.run_pipeline
     monkeypatch.setattr(
         DataflowRunner, "run_pipeline", lambda *args: jobs.append(submit(*args)) or jobs[0]
@@ -47,7 +50,8 @@ def test_dataflow_accepts_the_job_in_a_dry_run(shop, monkeypatch):
     flags = "--runner=DataflowRunner --dry_run=True --project=example --region=europe-west1"
     flags += " --temp_location=gs://bucket/temp --sdk_container_image=towerline"
 
-    config = shop.config(items={"path": str(shop.folder / "items.csv"), **WITH_BRANDS})
+    numeric = {"id": "id", "features": {"price": {"type": "numeric"}}}  # Quantiles need analysis.
+    config = shop.config(items={"path": str(shop.folder / "items.csv"), **numeric})
     preprocess(config, flags.split())
 
     pipeline = jobs[0].job.proto_pipeline.components
@@ -56,6 +60,23 @@ def test_dataflow_accepts_the_job_in_a_dry_run(shop, monkeypatch):
     assert any("AnalyzeDataset" in step for step in steps)
     assert any(b"towerline" in each.payload for each in pipeline.environments.values())
     assert not (shop.output / "manifest.json").exists()
+
+
+def test_no_side_input_is_also_a_main_input(shop):
+    """The local runner would now and then hand it over empty."""
+    shop.write("0.csv", shop.day(0))
+    shop.run()
+    shop.write("1.csv", shop.day(1))
+    (shop.folder / "items.csv").write_text(BRANDS)
+    pipeline = beam.Pipeline("FnApiRunner")
+    items = {"path": str(shop.folder / "items.csv"), "id": "id"}
+    job.build(pipeline, find_changes(shop.config(items=items, data={"retention_days": 9})))
+
+    main, side = set(), set()
+    for step in pipeline.to_runner_api().components.transforms.values():
+        for tag, collection in step.inputs.items() if not step.subtransforms else ():
+            (side if tag.startswith("python_side_input") else main).add(collection)
+    assert side and not main & side
 
 
 @pytest.mark.parametrize("flag", ["--runer=DataflowRunner", "stray", "--direct_num_workers=two"])
