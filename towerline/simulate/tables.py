@@ -34,7 +34,13 @@ NEWS_FEATURES = {"title": {"type": "text"}, "section": {"type": "categorical"}}
 def simulate(folder: str | os.PathLike[str], **settings: Any) -> World:
     """Writes `events/`, a catalogue and `config.yaml` into `folder`, and returns the truth.
 
-    The settings are the fields of `Scenario`.
+    Args:
+        folder: Where they go. It must hold none of them yet.
+        settings: The fields of `Scenario`.
+
+    Example:
+        >>> world = simulate("news", half_life=3, loyalty=0.9, future_days=1)
+        >>> towerline.run("news/config.yaml")
     """
     try:
         scenario = Scenario(**settings)
