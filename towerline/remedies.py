@@ -8,7 +8,7 @@ from configs.errors import UserError
 from pipeline.events import decisions
 from pipeline.events.erase import erase as erase_events
 from towerline.access import Source, writing
-from towerline.stages import MODEL_STAGES, Done, Work, session
+from towerline.work import Done, Work, session
 from trainer.export.release import rollback as rolling_back
 from trainer.export.release.record import Export
 from trainer.training.record import TrainingRecord
@@ -113,7 +113,7 @@ def _renew(work: Work, remedy: str, reason: str) -> None:
     """Reads no new log file, so that a malformed one cannot stop a remedy."""
     work.done[remedy] = reason
     if TrainingRecord.latest(work.config.output) or Export.latest(work.config.output):
-        work.do(*MODEL_STAGES)
+        work.renew_model()
 
 
 def _require_list(name: str, values: Sequence[str]) -> None:

@@ -18,7 +18,8 @@ from towerline.stages import require_data
 from trainer.evaluation import status as evaluation_status
 from trainer.evaluation.intervals import Bootstrap
 from trainer.evaluation.metrics import askers
-from trainer.evaluation.record import Evaluation
+from trainer.evaluation.record import MODEL, Evaluation
+from trainer.evaluation.stage import measure, model_ranks
 from trainer.training.snapshot import Snapshot, Trial
 from transforms.runtime.environment import check_keras
 from transforms.runtime.exits import storage_errors
@@ -26,7 +27,6 @@ from transforms.runtime.progress import say
 from transforms.storage.manifest import Manifest
 
 CURRENT = "current config"
-DEEPEST = 100  # The trainer tells no later ranks apart.
 VARIABLE = ("model", "sampling", "train", "seed")
 """The keys that change only training. Any other needs new shards, or changes what is measured."""
 
@@ -57,15 +57,17 @@ def compare(
     if isinstance(variants, str):
         raise UserError(f"`variants` takes a list, such as [{variants!r}].")
     configs = {CURRENT: config} | dict(_varied(config, variant) for variant in variants)
-    cutoffs = sorted({min(k, DEEPEST) for k in config.evaluate.k})
+    cutoffs = sorted(set(config.evaluate.k))
     rows, gains = {}, {}
     with _reading(config):
         data = split(config, cutoff, test)
         users = Bootstrap(askers(data.queries), config.seed)
+        active = data.scored.catalogue().active
         for name, variant in configs.items():
             say(f"[compare] {name}")
-            _, trial, seconds = tried(variant, data)
-            gains[name], row = _gains(trial.ranks, cutoffs), {}
+            snapshot, _, seconds = tried(variant, data)
+            ranks = model_ranks(snapshot, active, config.exclude_seen, cutoffs[-1])[MODEL]
+            gains[name], row = _gains(ranks, cutoffs), {}
             for metric, gain in gains[name].items():
                 change = users.mean(gain - gains[CURRENT][metric])
                 row[metric] = gain.mean()
@@ -107,8 +109,6 @@ def metrics(config: Source, cutoff: Cutoff = None, test: TestFile = None) -> pd.
 
 def backtest(config: Config, cutoff: Cutoff, test: TestFile) -> Evaluation:
     """Evaluates a fresh model that has learned only what came before the cut-off."""
-    from trainer.evaluation.stage import measure
-
     with _reading(config):
         data = split(config, cutoff, test)
         snapshot, _, _ = tried(config, data)

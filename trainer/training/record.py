@@ -8,6 +8,7 @@ from pydantic import BaseModel, PrivateAttr
 from trainer.settings import Settings
 from trainer.training.archive import read_arrays
 from trainer.training.snapshot import Snapshot, Trial, unpacked
+from transforms.dataset import Dataset
 from transforms.storage import files
 from transforms.storage.records import Record
 
@@ -87,6 +88,10 @@ class TrainingRecord(Record):
     @property
     def first_run(self) -> str:
         return self.origin or self.fingerprint
+
+    def fits(self, dataset: Dataset) -> bool:
+        """Whether its rows and inputs still mean what the data set's do."""
+        return (self.lineage, self.settings.history) == (dataset.lineage, dataset.history)
 
     def file(self, part: str) -> str:
         return part_path(self._output, self.fingerprint, part)

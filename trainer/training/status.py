@@ -63,7 +63,7 @@ def _obstacle(config: Config, dataset: Dataset, record: TrainingRecord) -> str |
     """Why no update can build on this checkpoint."""
     if config_fingerprint(config) not in (record.config, record.rolled_back_config):
         return "the model's settings changed"
-    if (record.lineage, record.settings.history) != (dataset.lineage, dataset.history):
+    if not record.fits(dataset):
         return "the data set was rebuilt"
     stored = files.listing(files.join(config.output, FOLDER))
     for part, size in record.sizes.items():

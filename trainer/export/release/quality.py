@@ -2,7 +2,7 @@
 
 An exported model has learned every event, and would flatter itself on any of them. So each model
 is represented by a state that had not yet learned the queries. The new one's is its trial. The
-served one's is its checkpoint, or, for events that it has learned since, its own trial. All these
+served one's is its checkpoint, or, for events that it has learned since, its evaluation. All these
 ranks come from the trainer, with context and by exact search.
 
 Where that gives too few pairs, both SavedModels answer requests that both have learned.
@@ -17,7 +17,9 @@ import tensorflow as tf
 from configs.config import Config
 from configs.errors import PublishRefused, UserError
 from trainer.evaluation.queries import Queries, held_out
-from trainer.evaluation.ranking import recall
+from trainer.evaluation.ranking import DEPTH, recall
+from trainer.evaluation.record import MODEL
+from trainer.evaluation.stage import model_ranks
 from trainer.export.release import pairs
 from trainer.export.release.pairs import Pairs
 from trainer.export.release.record import Evidence, Export, Quality, Refusal, Tally
@@ -129,16 +131,24 @@ class Comparison:
         frozen_at[unlearned] = served.learned_until
         if trial.before is not None and self.training.parent == served.checkpoint:
             ranks[unlearned] = trial.before[unlearned]
-        elif old and old.lineage == self.dataset.lineage and unlearned.any():
+        elif old and old.fits(self.dataset) and unlearned.any():
             later = queries.take(np.flatnonzero(unlearned))
             ranks[unlearned] = score(self.config, self.dataset, old, later)[1].ranks
         # An update with nothing new to score carries its parent's trial, which says nothing of it.
         if old and not unlearned.all() and old.first_run != self.training.first_run:
-            own = old.trial()
+            own = self._measured(old)
             rows = pairs.same_events(queries, own.queries)
             ranks[rows >= 0], frozen_at[rows >= 0] = own.ranks[rows[rows >= 0]], own.since
         known = ranks > 0
         return Pairs(queries, ranks, trial.ranks).where(known), trial.since < frozen_at[known]
+
+    def _measured(self, record: TrainingRecord) -> Trial:
+        """The ranks behind a checkpoint's evaluation, which cover more events than its trial."""
+        snapshot = record.snapshot()
+        items = len(snapshot.item_vectors)
+        active = np.append(self.dataset.catalogue().active, np.zeros(items, bool))[:items]
+        found = model_ranks(snapshot, active, record.settings.exclude_seen, DEPTH)[MODEL]
+        return Trial(snapshot.queries, snapshot.since, found)
 
     def _earlier_evidence(self) -> Evidence | None:
         """What the last runs found, where they refused the same new settings.

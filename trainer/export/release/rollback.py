@@ -16,7 +16,8 @@ from transforms.runtime.progress import say
 from transforms.storage import files, versions
 
 LATE_SHARE = 0.2
-"""A day that the older model knew is not held for having grown by less than this."""
+"""A day that the older model knew is not held for having grown by less than this, unless that
+is all that the newer model learned."""
 
 
 def previous(output: str) -> Export:
@@ -43,25 +44,29 @@ def days_learned_since(output: str, target: Export) -> list[str]:
     if not dataset.timed:
         return []
     days = [day for day in dataset.days if day.first_time < current.learned_until]
-    checkpoint = checkpoints.of(output, target)
+    checkpoint = _usable_checkpoint(output, target, dataset)
     if checkpoint is None:
         return [day.name for day in days if day.first_time >= target.learned_until]
-    since = []
+    changed: list[str] = []
+    only_grew: list[str] = []
     for day in days:
         learned, known = checkpoint.days.get(day.name, (0, ""))
-        grew_a_little = learned < day.examples < (1 + LATE_SHARE) * learned
-        if day.fingerprint != known and not grew_a_little:
-            since.append(day.name)
-    return since
+        if day.fingerprint != known:
+            grew_a_little = learned < day.examples < (1 + LATE_SHARE) * learned
+            (only_grew if grew_a_little else changed).append(day.name)
+    return changed or only_grew
 
 
 def roll_back(config: Config, target: Export, held: list[str]) -> Export:
     """Serves the target's model again, and deletes the current one. Returns the new record."""
     output, current = config.output, Export.all(config.output)[-1]
-    checkpoint, latest = checkpoints.of(output, target), TrainingRecord.latest(output)
-    if checkpoint and latest:
-        rejected = (checkpoints.of(output, current) or latest).config
-        changes = {"rolled_back_config": rejected, "held_by_rollback": held}
+    dataset, latest = Dataset.open(output), TrainingRecord.latest(output)
+    checkpoint = _usable_checkpoint(output, target, dataset)
+    if checkpoint:
+        rejected = checkpoints.of(output, current) or latest or checkpoint
+        changes = {"rolled_back_config": rejected.config, "held_by_rollback": held}
+        if not dataset.timed:  # No day can be held, so the events as they are count as learned.
+            changes["dataset"] = dataset.fingerprint
         checkpoints.make_latest(output, checkpoint.model_copy(update=changes))
         target = target.model_copy(update={"checkpoint": checkpoint.fingerprint})
     # Only new events end a rollback, and not an update that has learned nothing.
@@ -73,9 +78,20 @@ def roll_back(config: Config, target: Export, held: list[str]) -> Export:
         f"Version {record.version} serves the model of version {record.model} again"
         f"{publishing.without_removed(record)}."
     )
-    say(
-        "Training will resume from its checkpoint."
-        if checkpoint
-        else "Its checkpoint is gone, so days that were held are unlearned by training afresh."
-    )
+    if held:
+        say(f"Held until you accept or mend them: {', '.join(held)}.")
+    if not dataset.timed:
+        say("A log without times has no days to hold. Withdraw any bad file before the next run.")
+    if checkpoint:
+        say("Training will resume from its checkpoint.")
+    else:
+        say(
+            "Training cannot resume from it: its checkpoint is gone, or the data set was rebuilt. "
+            "Held days are unlearned all the same, but undo any bad change to the config."
+        )
     return record
+
+
+def _usable_checkpoint(output: str, target: Export, dataset: Dataset) -> TrainingRecord | None:
+    checkpoint = checkpoints.of(output, target)
+    return checkpoint if checkpoint and checkpoint.fits(dataset) else None
