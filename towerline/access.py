@@ -12,16 +12,16 @@ from transforms.runtime.environment import check_keras
 from transforms.runtime.exits import storage_errors
 from transforms.storage.lock import locked
 
-Source = Config | str | os.PathLike[str] | Mapping[str, Any]
+ConfigLike = Config | str | os.PathLike[str] | Mapping[str, Any]
 """A config, the path of one, or a dict with its keys."""
 
 
-def loaded(config: Source) -> Config:
+def loaded(config: ConfigLike) -> Config:
     return config if isinstance(config, Config) else load(config)
 
 
 @contextmanager
-def writing(config: Source, beam_flags: Sequence[str] = ()) -> Iterator[Config]:
+def writing(config: ConfigLike, beam_flags: Sequence[str] = ()) -> Iterator[Config]:
     config = loaded(config)
     # Now, since the work that would trip over these may be an hour away.
     check_keras()

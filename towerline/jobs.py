@@ -6,11 +6,11 @@ from typing import Literal
 
 from configs.loading import absolute
 from pipeline.jobs.negatives import Written, write_negatives
-from towerline.access import Source, writing
+from towerline.access import ConfigLike, writing
 
 
 def batch(
-    config: Source,
+    config: ConfigLike,
     to: str | os.PathLike[str],
     format: Literal["parquet", "csv"] = "parquet",
     k: int | None = None,
@@ -34,7 +34,7 @@ def batch(
         return batch(config, absolute(to), format, k, beam_flags)
 
 
-def vectors(config: Source, to: str | os.PathLike[str]) -> list[str]:
+def vectors(config: ConfigLike, to: str | os.PathLike[str]) -> list[str]:
     """Writes the served model's vectors for a vector database, and returns the two files.
 
     `items.parquet` has `id`, `title` and `vector`, and `users.parquet` has `id` and `vector`.
@@ -53,7 +53,7 @@ def vectors(config: Source, to: str | os.PathLike[str]) -> list[str]:
         return write_vectors(config.output, absolute(to))
 
 
-def negatives(config: Source, to: str | os.PathLike[str]) -> Written:
+def negatives(config: ConfigLike, to: str | os.PathLike[str]) -> Written:
     """Writes the log's distinct positives and as many balanced negatives, as `user,item,label`.
 
     Args:
@@ -68,7 +68,7 @@ def negatives(config: Source, to: str | os.PathLike[str]) -> Written:
 
 
 def labelling_sheet(
-    config: Source,
+    config: ConfigLike,
     to: str | os.PathLike[str],
     seeds: int = 50,
     candidates: int = 10,

@@ -4,7 +4,7 @@ from pydantic import BaseModel, ConfigDict
 
 from configs.config import Config
 from configs.errors import Rejected, UserError
-from towerline.access import Source, loaded
+from towerline.access import ConfigLike, loaded
 from towerline.work import PENDING, Done
 from trainer.evaluation import status as evaluation_status
 from trainer.evaluation.intervals import Estimate
@@ -73,7 +73,7 @@ class Outcome(_Described):
     """By method, and then by metric."""
 
 
-def status(config: Source) -> Status:
+def status(config: ConfigLike) -> Status:
     """Describes an output folder. It changes nothing, and needs no lock.
 
     Args:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from configs.errors import UserError
 from pipeline.events import decisions
 from pipeline.events.erase import erase as erase_events
-from towerline.access import Source, writing
+from towerline.access import ConfigLike, writing
 from towerline.work import Done, Work, session
 from trainer.export.release import rollback as rolling_back
 from trainer.export.release.record import Export
@@ -15,7 +15,7 @@ from trainer.training.record import TrainingRecord
 from transforms.runtime.progress import say
 
 
-def accept(config: Source, names: Sequence[str] = (), beam_flags: Sequence[str] = ()) -> Done:
+def accept(config: ConfigLike, names: Sequence[str] = (), beam_flags: Sequence[str] = ()) -> Done:
     """Lets held data in, learns it, and publishes the result.
 
     Args:
@@ -34,7 +34,7 @@ def accept(config: Source, names: Sequence[str] = (), beam_flags: Sequence[str] 
 
 
 def withdraw(
-    config: Source,
+    config: ConfigLike,
     file: str | os.PathLike[str] | None = None,
     day: str | datetime.date | None = None,
     where: Sequence[str] = (),
@@ -66,7 +66,7 @@ def withdraw(
     return work.done
 
 
-def rollback(config: Source) -> Export:
+def rollback(config: ConfigLike) -> Export:
     """Serves the model before the current one, under a new version number.
 
     Training resumes from that model, and the days learned since are held until they are accepted.
@@ -91,7 +91,7 @@ def rollback(config: Source) -> Export:
         return served
 
 
-def erase(config: Source, users: Sequence[str], beam_flags: Sequence[str] = ()) -> None:
+def erase(config: ConfigLike, users: Sequence[str], beam_flags: Sequence[str] = ()) -> None:
     """Removes users from the stored data for good, and renews what was derived from it.
 
     Args:

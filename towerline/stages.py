@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from configs.config import Config
 from configs.errors import UserError
 from pipeline.preprocess import status as preprocessing
-from towerline.access import Source
+from towerline.access import ConfigLike
 from towerline.frames import Frame, save_frames, with_frames
 from towerline.work import Done, session
 from trainer.export import status as exporting
@@ -16,7 +16,7 @@ from transforms.runtime.progress import say
 
 
 def run(
-    config: Source,
+    config: ConfigLike,
     beam_flags: Sequence[str] = (),
     *,
     log: Frame | None = None,
@@ -55,7 +55,7 @@ def run(
 
 
 def preprocess(
-    config: Source,
+    config: ConfigLike,
     beam_flags: Sequence[str] = (),
     *,
     log: Frame | None = None,
@@ -70,7 +70,7 @@ def preprocess(
     return work.done
 
 
-def train(config: Source) -> Done:
+def train(config: ConfigLike) -> Done:
     """Trains on the stored data set, from a checkpoint where one still fits."""
     with session(config) as work:
         require_data(work.config)
@@ -78,7 +78,7 @@ def train(config: Source) -> Done:
     return work.done
 
 
-def evaluate(config: Source) -> Done:
+def evaluate(config: ConfigLike) -> Done:
     """Scores the trained model on held-out events, beside baselines, and writes the report.
 
     `metrics` returns the figures, and takes a cut-off or a test file.
@@ -90,7 +90,7 @@ def evaluate(config: Source) -> Done:
     return work.done
 
 
-def export(config: Source, beam_flags: Sequence[str] = ()) -> Done:
+def export(config: ConfigLike, beam_flags: Sequence[str] = ()) -> Done:
     """Publishes the trained model as a new version, or raises `PublishRefused`.
 
     It first takes in an edited catalogue, but no new events. Arguments are those of `run`.

@@ -11,7 +11,7 @@ from configs.config import Config
 from configs.errors import DataHeld, PublishRefused, Rejected
 from pipeline.preprocess import status as preprocessing
 from towerline import evaluator
-from towerline.access import Source, writing
+from towerline.access import ConfigLike, writing
 from towerline.report import status as reporting
 from trainer.evaluation import status as evaluation
 from trainer.export import status as exporting
@@ -117,7 +117,7 @@ class Work:
 
 
 @contextmanager
-def session(config: Source, beam_flags: Sequence[str] = ()) -> Iterator[Work]:
+def session(config: ConfigLike, beam_flags: Sequence[str] = ()) -> Iterator[Work]:
     """Holds the lock for a command's stages, and ends by saying what data is held."""
     with writing(config, beam_flags) as config:
         work = Work(config, beam_flags)

@@ -12,7 +12,7 @@ import pandas as pd
 from configs.config import Config
 from configs.errors import UserError
 from configs.loading import load
-from towerline.access import Source, loaded
+from towerline.access import ConfigLike, loaded
 from towerline.experiments.split import Cutoff, Split, TestFile, split
 from towerline.stages import require_data
 from trainer.evaluation import status as evaluation_status
@@ -32,7 +32,7 @@ VARIABLE = ("model", "sampling", "train", "seed")
 
 
 def compare(
-    config: Source,
+    config: ConfigLike,
     variants: Sequence[str | Sequence[str]],
     cutoff: Cutoff = None,
     test: TestFile = None,
@@ -77,7 +77,7 @@ def compare(
     return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("settings")
 
 
-def metrics(config: Source, cutoff: Cutoff = None, test: TestFile = None) -> pd.DataFrame:
+def metrics(config: ConfigLike, cutoff: Cutoff = None, test: TestFile = None) -> pd.DataFrame:
     """Evaluation's figures, for the model and each baseline.
 
     Args:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from configs.errors import UserError
 from configs.serving import MAX_K
-from towerline.access import Source, loaded
+from towerline.access import ConfigLike, loaded
 from towerline.recommender import arguments
 from towerline.recommender.arguments import Id, Value
 from towerline.recommender.pasts import Past, StoredPasts, calls
@@ -66,7 +66,7 @@ class Recommender:
         self._requests = Requests(self._model, _text_features(output))
 
     @classmethod
-    def load(cls, config: Source) -> Self:
+    def load(cls, config: ConfigLike) -> Self:
         """The version being served from a config's output folder."""
         output = loaded(config).output
         return versions.load_newest(output, lambda folder: cls(folder, output))

@@ -5,7 +5,7 @@ from ipaddress import IPv4Address
 from typing import Literal, get_args
 
 from configs.errors import UserError
-from towerline.access import Source, loaded
+from towerline.access import ConfigLike, loaded
 from towerline.serve import external
 from trainer.export.release.deployment import GRPC_PORT, REST_PORT
 from transforms.storage import versions
@@ -14,7 +14,7 @@ Server = Literal["auto", "binary", "docker", "embedded"]
 
 
 def serve(
-    config: Source,
+    config: ConfigLike,
     host: str = "127.0.0.1",
     rest_port: int = REST_PORT,
     grpc_port: int = GRPC_PORT,
