@@ -18,11 +18,8 @@ from transforms.reading.rules import (
 from transforms.reading.sources import NoFiles, SourceFile, list_files
 from transforms.reading.times import day_of
 
-Batch = ReadRows
-
 __all__ = [
     "SET_ASIDE",
-    "Batch",
     "NoFiles",
     "Piece",
     "ReadRows",
