@@ -35,7 +35,8 @@ def compare(shape: str, load: Workload, work: Path) -> None:
         for name, items in found.items()
     ]
     for batch in (1, 64):
-        times = median_ms([(model, {"queries": load.queries}) for model in models.values()], batch)
+        request = {"queries": load.queries}
+        times = median_ms([(model, "serving_default", request) for model in models.values()], batch)
         for row, ms in zip(rows, times, strict=True):
             row |= {f"Batch of {batch}, ms": ms, f"Over scann, {batch}": ms / times[1]}
     table(rows)

@@ -7,20 +7,22 @@ import numpy as np
 
 from transforms.served import Served
 
-ROUNDS = 20
+ROUNDS = 10
 SECONDS_A_TURN = 0.2
 
 
-def median_ms(calls: Sequence[tuple[Served, Mapping[str, np.ndarray]]], batch: int) -> list[float]:
-    """For each model, of `serving_default` on `batch` rows of its request, new ones each time."""
+def median_ms(
+    calls: Sequence[tuple[Served, str, Mapping[str, np.ndarray]]], batch: int
+) -> list[float]:
+    """For each model and signature, on `batch` rows of its request, new ones each time."""
     seconds: list[list[float]] = [[] for _ in calls]
     for _ in range(ROUNDS):
-        for (model, request), own in zip(calls, seconds, strict=True):
+        for (model, signature, request), own in zip(calls, seconds, strict=True):
             rows, deadline = len(next(iter(request.values()))), time.perf_counter() + SECONDS_A_TURN
             while time.perf_counter() < deadline:
                 first = len(own) * batch % (rows - batch)
                 some = {name: values[first : first + batch] for name, values in request.items()}
                 start = time.perf_counter()
-                model.call("serving_default", some)
+                model.call(signature, some)
                 own.append(time.perf_counter() - start)
     return [1000 * float(np.median(own)) for own in seconds]

@@ -9,7 +9,7 @@ from configs.serving import Index
 from trainer.export import status
 from trainer.export.index import choice, exact
 from trainer.export.index.exact import ExactIndex, Vectors
-from trainer.export.index.tuning import recalls
+from trainer.export.index.recall import recalls
 
 RNG = np.random.default_rng(0)
 QUERIES = RNG.normal(size=(60, 8)).astype(np.float32)

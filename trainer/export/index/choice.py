@@ -47,7 +47,9 @@ def tune(
     k, kind = depth or settings.k, first_choice(settings, vectors.size)
     if (informed := queries[:, :-1].any(1)).any():  # The others never reach the index.
         queries, seen = queries[informed], seen[informed]
-    top = vectors.order[vectors.top(queries, k).items]
+    best = vectors.top(queries, 2 * k)
+    identities = vectors.order[best.items]
+    top = identities[:, :k]
     spare = _spare(np.array([np.isin(b, own).sum() for b, own in zip(top, seen, strict=True)]), k)
 
     exact = Tuner(ExactIndex(vectors), vectors, settings.target_recall)
@@ -55,7 +57,7 @@ def tune(
     if kind != "exact":
         index = build_index(kind, vectors, queries, seed)
         tuner = Tuner(index, vectors, settings.target_recall)
-    ladder = tuner.ladder(queries, k, spare)
+    ladder = tuner.ladder(queries, k, spare, best=best._replace(items=vectors.rows()[identities]))
     if settings.kind == "auto" and ladder[0].depth > WORTHWHILE_SHARE * tuner.index.leaves:
         tuner = exact
     if tuner is exact:  # A longer list costs exact search little, and a second search a lot.

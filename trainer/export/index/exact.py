@@ -72,8 +72,6 @@ class Index(tf.Module, ABC):
     kind: str
     leaves: int
     """The greatest depth."""
-    leaf_misses = 0.4
-    """The share of the permitted misses that choosing leaves may cause."""
 
     def __init__(self, dimensions: int) -> None:
         super().__init__()

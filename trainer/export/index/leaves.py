@@ -99,7 +99,7 @@ class LeafIndex(Index):
         self.centres, self.bonus = tf.Variable(leaves.centres, trainable=False), leaves.bonus
         self.cells = Shelf(cells.centres, leaves.splits, cells.bonus)
         self.items = Shelf(vectors.array(), cells.splits, np.zeros(vectors.size, np.float32))
-        self.vectors = vectors
+        self.vectors, self.partition = vectors, partition
 
     def search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
         row = step(lambda query: self._search_one(query, count, depth, kept), executor=IN_ORDER)

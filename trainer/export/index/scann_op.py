@@ -9,12 +9,14 @@ from trainer.export.index.partition import ITERATIONS, SAMPLES_PER_LEAF
 
 ANISOTROPY = 0.2  # ScaNN's advice for the threshold of its score-aware quantisation.
 DIMENSIONS_PER_BLOCK = 1
+LEAF_MISSES = 0.9
+"""The share of the permitted misses that choosing leaves may cause. One more leaf costs far more
+than rescoring does."""
 MIN_ITEMS = 16  # ScaNN learns 16 codes for each block of dimensions.
 
 
 class ScannOpIndex(Index):
     kind = "scann-op"
-    leaf_misses = 0.9  # It reads whole leaves, so one more costs far more than rescoring does.
 
     def __init__(self, values: np.ndarray, seed: int) -> None:
         from scann.scann_ops.py import scann_ops  # Here, as it loads under TensorFlow 2.20 alone.

@@ -1,25 +1,28 @@
 """Builds an index, and finds how deep it must search to reach a recall."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from trainer.export.graph import Found
 from trainer.export.index.exact import ExactIndex, Index, Vectors
 from trainer.export.index.leaves import LeafIndex
 from trainer.export.index.partition import partition
-from trainer.export.index.scann_op import MIN_ITEMS, ScannOpIndex
+from trainer.export.index.planning import Plan
+from trainer.export.index.recall import assured, recalls
+from trainer.export.index.scann_op import LEAF_MISSES, MIN_ITEMS, ScannOpIndex
+from trainer.export.index.trials import Trials
 
 WORTHWHILE_SHARE = 0.4
 """Reading more of the leaves than this is no faster than exact search."""
 RUNG_GROWTH = 4
 MAX_COUNT = 4096
 FEW_ITEMS = 600
+"""Exact search returns all of so small a catalogue at once, and no row is searched again."""
 DEEP_QUERIES = 128
-STANDARD_ERRORS = 2.5
-FIRST_LOOK = 32
-"""So many queries are enough to give up a setting that is far too low."""
+ROUNDING_MISSES = 0.05
+"""The share of the permitted misses that 8-bit codes are first taken to cause."""
 
 
 class Rung(NamedTuple):
@@ -39,106 +42,68 @@ def build_index(kind: str, vectors: Vectors, queries: np.ndarray, seed: int) -> 
     return ExactIndex(vectors)
 
 
-def recalls(scores: np.ndarray, true_scores: np.ndarray) -> np.ndarray:
-    """Each row's share of `true_scores` [Q, n], best first. By score, so that ties are equal."""
-    rounding = 1e-5 * (1 + np.abs(true_scores[:, [0, -1]]))
-    high, low = true_scores[:, :1] + rounding[:, :1], true_scores[:, -1:] - rounding[:, 1:]
-    return np.minimum(((scores <= high) & (scores >= low)).sum(1) / true_scores.shape[1], 1)
-
-
-def standard_error(values: np.ndarray) -> float:
-    return float(values.std() / len(values) ** 0.5)
-
-
 class Tuner:
     def __init__(self, index: Index, vectors: Vectors, target_recall: float) -> None:
         self.index, self.vectors, self.target_recall = index, vectors, target_recall
 
     def ladder(
-        self, queries: np.ndarray, k: int, spare: int = 0, longest: int = MAX_COUNT
+        self,
+        queries: np.ndarray,
+        k: int,
+        spare: int = 0,
+        longest: int = MAX_COUNT,
+        best: Found | None = None,
     ) -> list[Rung]:
-        """Ever longer searches. The first leaves room for `spare` excluded items among the best."""
-        counts = [min(k + spare, self.vectors.size)]
+        """Ever longer searches. The first leaves room for `spare` excluded items among the best.
+
+        A caller that has the queries' `best` items, `k + spare` at least, saves finding them again.
+        """
+        size, leaves = self.vectors.size, self.index.leaves
+        counts = [min(k + spare, size)]
         if isinstance(self.index, ExactIndex):
-            # A row that has seen every item is never searched again.
-            is_few = self.vectors.size <= FEW_ITEMS
-            return [Rung(self.vectors.size if is_few else counts[0], 1, 1)]
-        while counts[-1] * RUNG_GROWTH <= min(longest, self.vectors.size // 16):
+            return [Rung(size if size <= FEW_ITEMS else counts[0], 1, 1)]
+        while counts[-1] * RUNG_GROWTH <= min(longest, size // 16):
             counts.append(counts[-1] * RUNG_GROWTH)
 
-        truth = self.vectors.top(queries, counts[0]).scores[:, -k:]
-        everything = Rung(counts[0], self.index.leaves, self.vectors.size)
-        first = self._rung(queries, truth, Rung(counts[0], 1, 4), self.index.leaves, 0.04)
-        ladder = [first or everything]
-
-        queries = queries[:DEEP_QUERIES]
-        truths = self.vectors.top(queries, counts[-1]).scores
-        limit = int(self.index.leaves * WORTHWHILE_SHARE)
+        best = best or self.vectors.top(queries, counts[0])
+        first = self._rung(queries, _last(best, counts[0], k), Rung(counts[0], 1, 4), leaves)
+        ladder = [first or Rung(counts[0], leaves, size)]
+        if counts[1:]:
+            queries = queries[:DEEP_QUERIES]
+            best = self.vectors.top(queries, counts[-1])
         for count in counts[1:]:
-            truth = truths[:, count - max(k, count // 8) : count]
-            if not (
-                rung := self._rung(queries, truth, ladder[-1]._replace(count=count), limit, 0.2)
-            ):
+            truth, least = _last(best, count, max(k, count // 8)), ladder[-1]._replace(count=count)
+            if not (rung := self._rung(queries, truth, least, int(leaves * WORTHWHILE_SHARE))):
                 break
             ladder.append(rung)
         return ladder
 
-    def _rung(
-        self, queries: np.ndarray, truth: np.ndarray, least: Rung, deepest: int, tolerance: float
-    ) -> Rung | None:
-        """The cheapest settings from `least` up that find the items whose scores are `truth`."""
+    def _rung(self, queries: np.ndarray, truth: Found, least: Rung, deepest: int) -> Rung | None:
+        """The cheapest settings that find the `truth` among `least.count` items."""
+        target = self.target_recall
 
-        def found(rows: np.ndarray, kept: int, depth: int) -> np.ndarray:
+        def found(rows: np.ndarray | slice, kept: int, depth: int) -> np.ndarray:
             scores = self.index.search_at(queries[rows], least.count, depth, kept).scores
-            return recalls(scores.numpy(), truth[rows])
+            return recalls(scores.numpy(), truth.scores[rows])
+
+        if isinstance(self.index, LeafIndex):
+            aim = target + ROUNDING_MISSES * (1 - target)
+            plan = Plan(self.index.partition, queries, truth.items, aim)
+            while settings := plan.cheapest(aim, deepest):
+                if (lacking := target - assured(found(slice(None), *settings[::-1]))) <= 0:
+                    return Rung(least.count, *settings)
+                aim += lacking + 0.001
+            return None
 
         most = min(max(16 * least.count, 4096), self.vectors.size)
-        of_leaves = 1 - self.index.leaf_misses * (1 - self.target_recall)
-        by_depth = _Trials(lambda rows, depth: found(rows, most, depth), len(queries), of_leaves)
-        depth = by_depth.least(least.depth, deepest, tolerance)
-        if depth is None:
+        of_leaves = 1 - LEAF_MISSES * (1 - target)
+        by_depth = Trials(lambda rows, depth: found(rows, most, depth), len(queries), of_leaves)
+        if (depth := by_depth.least(least.depth, deepest)) is None:
             return None
-        by_kept = _Trials(partial(found, depth=depth), len(queries), self.target_recall)
-        return Rung(least.count, depth, by_kept.least(least.kept, most, tolerance) or most)
+        by_kept = Trials(partial(found, depth=depth), len(queries), target)
+        return Rung(least.count, depth, by_kept.least(least.kept, most) or most)
 
 
-class _Trials:
-    """Looks for the least value of a setting at which the queries reach a recall.
-
-    Deep trials are dear, and recall grows with the setting. So a query that did equally well at
-    the bounds found so far is not tried between them.
-    """
-
-    def __init__(
-        self, recalls_at: Callable[[np.ndarray, int], np.ndarray], queries: int, target: float
-    ) -> None:
-        self._recalls_at, self._target = recalls_at, target
-        self._below, self._above = np.zeros(queries), np.ones(queries)
-
-    def least(self, low: int, limit: int, tolerance: float) -> int | None:
-        """Within `tolerance` of the least, from `low` to `limit`. None if none is enough."""
-        if low > limit:
-            return None
-        high = low
-        while not self._is_enough(high):
-            if high == limit:
-                return None
-            low, high = high + 1, min(2 * high, limit)
-        while high - low > tolerance * high:
-            middle = (low + high) // 2
-            low, high = (low, middle) if self._is_enough(middle) else (middle + 1, high)
-        return high
-
-    def _is_enough(self, value: int) -> bool:
-        found, rows = self._above.copy(), np.flatnonzero(self._below < self._above)
-        for some in (rows[rows < FIRST_LOOK], rows[rows >= FIRST_LOOK]):
-            if len(some):
-                found[some] = self._recalls_at(some, value)
-            first = found[:FIRST_LOOK]
-            if first.mean() + STANDARD_ERRORS * standard_error(first) < self._target:
-                return False
-        if found.mean() - STANDARD_ERRORS * standard_error(found) >= self._target:
-            self._above = found
-            return True
-        self._below = found
-        return False
+def _last(best: Found, count: int, n: int) -> Found:
+    """The last n of each query's best `count`."""
+    return Found(*(part[:, :count][:, -n:] for part in best))

@@ -11,7 +11,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from configs.errors import PublishRefused, UserError
 from trainer.export import warmup
-from trainer.export.index.tuning import standard_error
+from trainer.export.index.recall import standard_error
 from trainer.export.release.expected import Expected
 from trainer.export.timing import median_ms
 from transforms.arrays import positions_in
