@@ -13,7 +13,7 @@ from trainer.export import warmup
 from trainer.export.filters import attributes
 from trainer.export.filters.inverted import InvertedIndex
 from trainer.export.graph import Found, exporting
-from trainer.export.index.choice import Tuning, first_choice, tune
+from trainer.export.index.choice import Demand, Tuning, first_choice, tune
 from trainer.export.index.exact import Index, Vectors
 from trainer.export.model.listing import Listing
 from trainer.export.model.pasts import StoredPasts
@@ -22,7 +22,7 @@ from trainer.export.model.retriever import Retriever
 from trainer.export.model.saving import save
 from trainer.export.model.signatures import Model
 from trainer.export.release import gate
-from trainer.export.release.expected import Expected, nearest, rescored
+from trainer.export.release.expected import Candidates, Expected, nearest, rescored
 from trainer.export.release.publishing import WITHHELD, withheld_lines
 from trainer.export.requests import Names, sample, seen
 from trainer.inputs.held_out import model_inputs
@@ -63,16 +63,18 @@ def assemble(
         del trained
         gate.check_finite(vectors, towers, *([rescorer.weights] if rescorer else []))
 
-        depth = max(k, rescorer.pool if rescorer else 0)
-        index, tuning = tune(
-            config.index, vectors, tuning_queries, excluded(tuned_on), config.seed, depth
-        )
-        if rescorer:
-            had = excluded(checked_on)
-            best = rescored(rescorer, vectors, checked_on, queries, had, names.has_seed_item)
-        else:
-            best = nearest(vectors, queries, excluded(checked_on), k)
-        expected = Expected(list(names.requests(checked_on)), queries, *best, names.items)
+        def candidates(queries: Queries, embedded: np.ndarray) -> Candidates:
+            if rescorer is None:
+                return nearest(vectors, embedded, excluded(queries), k)
+            had = excluded(queries)
+            return rescored(rescorer, vectors, queries, embedded, had, names.has_seed_item)
+
+        demand = Demand(tuning_queries, excluded(tuned_on), rescorer.pool if rescorer else 0)
+        if rescorer and not is_exact:
+            demand = replace(demand, favourites=candidates(tuned_on, tuning_queries).favourites(k))
+        index, tuning = tune(config.index, vectors, demand, config.seed)
+        requests = list(names.requests(checked_on))
+        expected = Expected(requests, queries, candidates(checked_on, queries), names.items)
 
         tables = sorted(dataset.manifest.features.keys() & {"items", "context"})
         ranker = Ranker(
@@ -91,8 +93,8 @@ def assemble(
     items = pa.table({"id": catalogue.ids, "title": catalogue.titles}).take(active)
     write_table(str(folder / versions.ITEMS), items)
     specs = {name: inputs for name, (_, inputs) in signatures.items()}
-    requests = warmup.requests(specs, items["id"][0].as_py(), k)
-    warmup.write(folder, requests, catalogue.attributes.column_names)
+    warming = warmup.requests(specs, items["id"][0].as_py(), k)
+    warmup.write(folder, warming, catalogue.attributes.column_names)
     return tuning, expected
 
 

@@ -15,7 +15,7 @@ from configs.conditions import MAX_CONDITIONS
 from configs.serving import MAX_K, MAX_WIDTH, Index
 from trainer.export.filters import attributes
 from trainer.export.filters.inverted import InvertedIndex
-from trainer.export.index.choice import tune
+from trainer.export.index.choice import Demand, tune
 from trainer.export.index.exact import Vectors
 from trainer.export.model.listing import Listing
 from trainer.export.model.ranking import Behaviour, Ranker
@@ -73,10 +73,13 @@ class Towers(tf.Module):
     scope="module", params=["exact", "scann", pytest.param("scann-op", marks=pytest.mark.scann_op)]
 )
 def served(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
+    return exported(request.param, tmp_path_factory.mktemp(request.param))
+
+
+def exported(kind, folder, rescorer=None):
     stored, seen = Vectors(ITEM_VECTORS, np.arange(len(IDS)) < ITEMS), np.full((300, 1), WITHHELD)
-    settings = Index(kind=request.param, k=K, target_recall=TARGET)
-    index, tuning = tune(settings, stored, USER_VECTORS[:300], seen, 0)
+    demand = Demand(USER_VECTORS[:300], seen, rescorer.pool if rescorer else 0)
+    index, tuning = tune(Index(kind=kind, k=K, target_recall=TARGET), stored, demand, 0)
     order, rows = stored.order[:ITEMS], stored.rows()
     numbers = {"half": order % 2, "tenth": order % 10, "rare": order % 1000}
     columns = [(name, pa.array(values).cast(pa.string())) for name, values in numbers.items()]
@@ -85,7 +88,8 @@ def served(request, tmp_path_factory):
     inverted, climbs = InvertedIndex(folder, ITEMS), len(tuning.ladder) > 1
     retriever = Retriever(index, stored, inverted, str(folder / "withheld.txt"), climbs)
     behaviour = Behaviour(K, True, tuning.ladder, tuning.similar_ladder)
-    whole = Model(Towers(), {}, Ranker(retriever, Listing(stored.order, pa.array(IDS)), behaviour))
+    ranker = Ranker(retriever, Listing(stored.order, pa.array(IDS)), behaviour, rescorer)
+    whole = Model(Towers(), {}, ranker)
     save(whole.by_name(), whole, folder / "1")
     model = Served(str(folder / "1"))
 
@@ -99,7 +103,7 @@ def served(request, tmp_path_factory):
             assert WITHHELD not in row and max(row, default=0) < ITEMS
         return rows
 
-    return SimpleNamespace(call=call, model=model, tuning=tuning, kind=request.param)
+    return SimpleNamespace(call=call, model=model, tuning=tuning, kind=kind)
 
 
 def ranked(query):
@@ -256,3 +260,55 @@ def test_one_k_serves_every_row(served):
 def test_the_widest_list_is_accepted(served):
     history = [["i1"] * MAX_WIDTH]
     assert len(served.call("serving_default", user_id=["u1"], history=history)[0]) == K
+
+
+class Rescorer(tf.Module):
+    """Adds a known bonus to the inner product. Its joiners include some that may not be served."""
+
+    pool = 50
+    JOINERS = (WITHHELD, ITEMS, -1, 11, 12, 12, 20, 3000)
+    BONUS = (np.arange(len(IDS)) % 7 + 9 * np.isin(np.arange(len(IDS)), JOINERS)).astype("f")
+
+    def read(self, query):
+        rows = tf.shape(query.vector)[0]
+        return SimpleNamespace(joiners=lambda: tf.tile([self.JOINERS], [rows, 1]))
+
+    def scores(self, query, signals, candidates, vectors_of):
+        known = tf.maximum(candidates, 0)
+        products = tf.reduce_sum(vectors_of(known) * query.vector[:, None], 2)
+        return products + tf.gather(self.BONUS, known)
+
+
+@pytest.fixture(scope="module")
+def two_stages(tmp_path_factory):
+    return exported("exact", tmp_path_factory.mktemp("rescored"), Rescorer())
+
+
+a_request = st.fixed_dictionaries(
+    {
+        "user": st.integers(0, 3),
+        "exclude": st.lists(st.sampled_from([11, 12, 3000, *ORDERS[0][:60].tolist()])),
+        "k": st.sampled_from([0, 1, 10, 50, 52, 200]),
+        "every": st.sampled_from([1, 2, 10, 1000]),
+    }
+)
+
+
+@given(rows=st.lists(a_request, min_size=1, max_size=3))
+def test_the_second_stage_reorders_the_pool_and_the_joiners_that_qualify(two_stages, rows):
+    """One list for each request, which k only cuts. Below the pool, the first stage goes on."""
+    conditions = {1: "", 2: "half=0", 10: "tenth=0", 1000: "rare=0"}
+    answers = two_stages.call(
+        "recommend_filtered",
+        user_id=[CHECKED[row["user"]] for row in rows],
+        history=[IDS[row["exclude"]] for row in rows],
+        k=[row["k"] for row in rows],
+        require=[[conditions[row["every"]]] for row in rows],
+    )
+    for row, answer in zip(rows, answers, strict=True):
+        order = ORDERS[row["user"]]
+        order = order[(order % row["every"] == 0) & ~np.isin(order, row["exclude"])]
+        is_scored = (np.arange(len(order)) < Rescorer.pool) | np.isin(order, Rescorer.JOINERS)
+        scored = order[is_scored]
+        scores = ITEM_VECTORS[scored] @ USER_VECTORS[300 + row["user"]] + Rescorer.BONUS[scored]
+        assert answer == [*scored[np.argsort(-scores)], *order[~is_scored]][: row["k"]]

@@ -1,6 +1,7 @@
 """A trained model's export, as TF Serving and its callers meet it."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 import towerline
 from configs.config import Config
 from configs.errors import UserError
+from configs.serving import Index
 from trainer.export import status, warmup
 from trainer.export.graph import IN_ORDER
 from trainer.export.release.record import Export
@@ -162,3 +164,31 @@ def test_a_column_named_like_an_input_is_refused_at_once():
     log = {"path": "log", "user": "u", "item": "i", "context": {"k": {"type": "numeric"}}}
     with pytest.raises(UserError, match="column 'k'"):
         status.check(Config.model_validate({"log": log, "output": "run"}))
+
+
+PLACELESS = ("Identity", "NoOp", "ReadVariableOp")  # TensorFlow puts these beside their inputs.
+TWO_DEVICES = """
+import sys, towerline, tensorflow as tf
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+from trainer.export.stage import export
+config = towerline.Config.model_validate_json(sys.argv[1])
+with tf.device("/CPU:1"):
+    export(config)
+    print(len(towerline.Recommender.load(config).recommend("u1", k=3)))
+"""
+
+
+def test_export_keeps_to_the_first_cpu_where_another_device_is_the_default(small_run, tmp_path):
+    """The second CPU stands in for a GPU. A step that runs in order hangs if it spans two."""
+    output = shutil.copytree(small_run.output, str(tmp_path / "run"))
+    config = small_run.model_copy(update={"output": output, "index": Index(k=5)})
+    command = [sys.executable, "-c", TWO_DEVICES, config.model_dump_json()]
+    assert subprocess.run(command, stdout=subprocess.PIPE, timeout=300).stdout.split() == [b"3"]
+
+    path = Path(versions.path(output, 2), versions.MODEL)
+    graph = SavedModel.FromString(path.read_bytes()).meta_graphs[0].graph_def
+    steps = [f.node_def for f in graph.library.function if "on_cpu" in f.signature.name]
+    nodes = [node for body in steps for node in body if node.op not in PLACELESS]
+    variables = [node for node in graph.node if node.op == "VarHandleOp"]
+    assert nodes and variables and {node.device for node in nodes + variables} == {"/device:CPU:0"}

@@ -9,7 +9,7 @@ from configs.serving import Index
 from trainer.export import status
 from trainer.export.index import choice, exact
 from trainer.export.index.exact import ExactIndex, Vectors
-from trainer.export.index.recall import recalls
+from trainer.export.index.recall import is_among, recalls
 
 RNG = np.random.default_rng(0)
 QUERIES = RNG.normal(size=(60, 8)).astype(np.float32)
@@ -24,7 +24,7 @@ AWKWARD = {
 def tuned(values, queries=QUERIES, **settings):
     values = values.astype(np.float32)
     vectors, seen = Vectors(values), np.zeros((len(queries), 0))
-    return vectors, *choice.tune(Index(k=20, **settings), vectors, queries, seen, 0)
+    return vectors, *choice.tune(Index(k=20, **settings), vectors, choice.Demand(queries, seen), 0)
 
 
 @pytest.mark.parametrize("kind", ["scann", pytest.param("scann-op", marks=pytest.mark.scann_op)])
@@ -43,6 +43,21 @@ def test_auto_searches_exactly_where_leaves_would_not_help(monkeypatch):
     assert tuned(clustered, queries)[1].kind == "scann"
     assert tuned(clustered[1:], queries)[1].kind == "exact"
     assert tuned(noise, queries)[1].kind == "exact"
+
+
+def test_the_search_deepens_until_it_finds_what_a_second_stage_prefers():
+    """The favourites are the last of each pool, which a search is the most likely to miss."""
+    rng = np.random.default_rng(2)
+    values, queries = (rng.normal(size=(n, 8)).astype(np.float32) for n in (4000, 300))
+    favourites = np.argsort(-queries @ values.T)[:, 90:100]
+
+    def recall(**preferred):
+        vectors, demand = Vectors(values), choice.Demand(queries, queries[:, :0], 100, **preferred)
+        index, tuning = choice.tune(Index(kind="scann", k=10), vectors, demand, 0)
+        found = vectors.order[index.search_at(queries, *tuning.ladder[0]).items]
+        return is_among(favourites, found).mean()
+
+    assert recall() < 0.95 <= recall(favourites=favourites)
 
 
 def test_exact_search_in_chunks_equals_a_sort(monkeypatch):

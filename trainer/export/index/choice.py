@@ -6,6 +6,7 @@ import numpy as np
 
 from configs import serving
 from trainer.export.index.exact import ExactIndex, Index, Vectors, similar_queries
+from trainer.export.index.recall import is_among
 from trainer.export.index.tuning import WORTHWHILE_SHARE, Rung, Tuner, build_index
 from trainer.export.status import has_scann
 from trainer.export.timing import median_ms
@@ -15,6 +16,18 @@ EXACT_BELOW = 30_000
 SECOND_SEARCH = 4
 """What it costs, in first searches, to fill a row that its exclusions left short."""
 SEEDS = 256
+
+
+@dataclass(frozen=True)
+class Demand:
+    """A sample of what the index will be asked."""
+
+    queries: np.ndarray  # [Q, D]
+    seen: np.ndarray  # [Q, ?]: the identities that each query excludes
+    pool: int = 0
+    """How many items a second stage asks for."""
+    favourites: np.ndarray | None = None
+    """[Q, ?]: the identities that it puts first. They can be harder to find than the others."""
 
 
 @dataclass(frozen=True)
@@ -37,27 +50,27 @@ def first_choice(settings: serving.Index, items: int) -> str:
 def tune(
     settings: serving.Index,
     vectors: Vectors,
-    queries: np.ndarray,
-    seen: np.ndarray,
+    demand: Demand,
     seed: int,
-    depth: int | None = None,
 ) -> tuple[Index, Tuning]:
-    """For the best `depth` items, by default `k`, of `queries` [Q, D] that exclude the identities
-    `seen` [Q, ?]. May reorder `vectors`."""
-    k, kind = depth or settings.k, first_choice(settings, vectors.size)
-    if (informed := queries[:, :-1].any(1)).any():  # The others never reach the index.
-        queries, seen = queries[informed], seen[informed]
+    """The index that meets a demand at the least cost. May reorder `vectors`."""
+    kind, k = first_choice(settings, vectors.size), max(settings.k, demand.pool)
+    informed = demand.queries[:, :-1].any(1)  # The others never reach the index.
+    informed |= ~informed.any()
+    queries = demand.queries[informed]
     best = vectors.top(queries, 2 * k)
     identities = vectors.order[best.items]
-    top = identities[:, :k]
-    spare = _spare(np.array([np.isin(b, own).sum() for b, own in zip(top, seen, strict=True)]), k)
+    spare = _spare(is_among(identities[:, :k], demand.seen[informed]).sum(1), k)
 
-    exact = Tuner(ExactIndex(vectors), vectors, settings.target_recall)
-    tuner = exact
+    tuner = exact = Tuner(ExactIndex(vectors), vectors, settings.target_recall)
     if kind != "exact":
-        index = build_index(kind, vectors, queries, seed)
-        tuner = Tuner(index, vectors, settings.target_recall)
-    ladder = tuner.ladder(queries, k, spare, best=best._replace(items=vectors.rows()[identities]))
+        tuner = Tuner(build_index(kind, vectors, queries, seed), vectors, settings.target_recall)
+    rows = vectors.rows()
+    ladder = tuner.ladder(queries, k, spare, best=best._replace(items=rows[identities]))
+    if demand.favourites is not None and not isinstance(tuner.index, ExactIndex):
+        favourites = demand.favourites[informed]
+        in_reach = is_among(favourites, identities[:, : ladder[0].count])
+        ladder = tuner.deepened(ladder, queries, rows[np.where(in_reach, favourites, -1)])
     if settings.kind == "auto" and ladder[0].depth > WORTHWHILE_SHARE * tuner.index.leaves:
         tuner = exact
     if tuner is exact:  # A longer list costs exact search little, and a second search a lot.

@@ -13,6 +13,11 @@ def recalls(scores: np.ndarray, true_scores: np.ndarray) -> np.ndarray:
     return np.minimum(((scores <= high) & (scores >= low)).sum(1) / true_scores.shape[1], 1)
 
 
+def is_among(items: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[Q, n]: whether each item is in its own row of `others` [Q, ?]."""
+    return np.stack([np.isin(row, own) for row, own in zip(items, others, strict=True)])
+
+
 def standard_error(values: np.ndarray) -> float:
     return float(values.std() / len(values) ** 0.5)
 

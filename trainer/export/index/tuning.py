@@ -1,6 +1,7 @@
 """Builds an index, and finds how deep it must search to reach a recall."""
 
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from trainer.export.index.exact import ExactIndex, Index, Vectors
 from trainer.export.index.leaves import LeafIndex
 from trainer.export.index.partition import partition
 from trainer.export.index.planning import Plan
-from trainer.export.index.recall import assured, recalls
+from trainer.export.index.recall import assured, is_among, recalls
 from trainer.export.index.scann_op import LEAF_MISSES, MIN_ITEMS, ScannOpIndex
 from trainer.export.index.trials import Trials
 
@@ -21,6 +22,7 @@ MAX_COUNT = 4096
 FEW_ITEMS = 600
 """Exact search returns all of so small a catalogue at once, and no row is searched again."""
 DEEP_QUERIES = 128
+DEEPER = 1.2
 ROUNDING_MISSES = 0.05
 """The share of the permitted misses that 8-bit codes are first taken to cause."""
 
@@ -76,6 +78,19 @@ class Tuner:
             if not (rung := self._rung(queries, truth, least, int(leaves * WORTHWHILE_SHARE))):
                 break
             ladder.append(rung)
+        return ladder
+
+    def deepened(self, ladder: list[Rung], queries: np.ndarray, rows: np.ndarray) -> list[Rung]:
+        """A ladder whose first rung also finds enough of the `rows` [Q, n]. -1 counts as found."""
+        leaves, size = self.index.leaves, self.vectors.size
+        while ladder[0][1:] != (leaves, size):
+            found = self.index.search_at(queries, *ladder[0]).items.numpy()
+            if assured((is_among(rows, found) | (rows < 0)).mean(1)) >= self.target_recall:
+                break
+            ladder = [
+                Rung(count, min(ceil(DEEPER * depth), leaves), min(ceil(DEEPER * kept), size))
+                for count, depth, kept in ladder
+            ]
         return ladder
 
     def _rung(self, queries: np.ndarray, truth: Found, least: Rung, deepest: int) -> Rung | None:

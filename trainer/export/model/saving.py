@@ -29,7 +29,9 @@ def save(signatures: Mapping[str, Signature], owner: tf.Module, folder: Path) ->
         if isinstance(part, tf.saved_model.experimental.TrackableResource)
         or (isinstance(part, tf.Variable) and id(part.handle) in captured)
     ]
-    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    options = tf.saved_model.SaveOptions(
+        experimental_custom_gradients=False, experimental_variable_policy="save_variable_devices"
+    )
     tf.saved_model.save(root, str(folder), functions, options)
 
     # A function's arguments are identifiers. TF Serving's inputs can be any text, as columns are.

@@ -1,6 +1,7 @@
 """What the trainer itself makes of some requests, by exact search. The gate compares with it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import tensorflow as tf
 from trainer.evaluation.queries import Queries
 from trainer.export.graph import NO_SCORE
 from trainer.export.index.exact import Vectors
+from trainer.export.index.recall import is_among
 from trainer.inputs.held_out import model_inputs
 from trainer.inputs.history import History
 from trainer.model.frozen import Query
@@ -16,18 +18,28 @@ from trainer.rescoring.frozen import Rescorer
 from trainer.rescoring.signals import is_first
 
 
+class Candidates(NamedTuple):
+    """[Q, ?]: the identities that each query's answer is chosen from, padded with -1."""
+
+    items: np.ndarray
+    scores: np.ndarray  # padded with NO_SCORE
+    joiners: np.ndarray | None = None
+
+    def favourites(self, k: int) -> np.ndarray:
+        """[Q, k]: the best, with -1 for those that join whether or not the index finds them."""
+        best = np.take_along_axis(self.items, np.argsort(-self.scores)[:, :k], 1)
+        return best if self.joiners is None else np.where(is_among(best, self.joiners), -1, best)
+
+
 @dataclass(frozen=True)
 class Expected:
     requests: list[dict[str, np.ndarray]]
     queries: np.ndarray  # [Q, D]
-    items: np.ndarray  # [Q, ?]: the identities of each query's candidates, padded with -1
-    scores: np.ndarray  # [Q, ?]: theirs, padded with NO_SCORE
+    candidates: Candidates
     ids: pa.Array  # by identity
 
 
-def nearest(
-    vectors: Vectors, queries: np.ndarray, seen: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
+def nearest(vectors: Vectors, queries: np.ndarray, seen: np.ndarray, count: int) -> Candidates:
     """[Q, count]: each query's exact best identities apart from those `seen`, and their scores."""
     items = np.full((len(queries), count), -1, np.int32)
     scores = np.full(items.shape, NO_SCORE, np.float32)
@@ -42,7 +54,7 @@ def nearest(
         short = np.flatnonzero(items[:, -1] < 0)
         if not len(short) or count + spare >= vectors.size:
             break
-    return items, scores
+    return Candidates(items, scores)
 
 
 def rescored(
@@ -52,15 +64,18 @@ def rescored(
     query_vectors: np.ndarray,
     seen: np.ndarray,
     has_seed_item: bool,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Candidates:
     """[Q, ?]: each query's pool and joiners, and the second stage's scores."""
     inputs, events = model_inputs(queries)
     history, rows = History(events, inputs.start, inputs.stop), vectors.rows()
     query = Query(tf.constant(query_vectors), history, inputs.seed_item if has_seed_item else None)
     signals = rescorer.read(query)
-    pool, _ = nearest(vectors, query_vectors, seen, rescorer.pool)
-    items = np.hstack([pool, signals.joiners()])
-    allowed = is_first(np.hstack([seen, items])).numpy()[:, seen.shape[1] :]
+    pool, joiners = (
+        nearest(vectors, query_vectors, seen, rescorer.pool).items,
+        signals.joiners().numpy(),
+    )
+    items = np.hstack([pool, joiners])
+    allowed = is_first(items).numpy() & ~is_among(items, seen)
     items = np.where(allowed & (rows[items] < vectors.size), items, -1)
     scores = rescorer.scores(query, signals, items, lambda some: vectors.of(tf.gather(rows, some)))
-    return items, np.where(items >= 0, scores, NO_SCORE)
+    return Candidates(items, np.where(items >= 0, scores, NO_SCORE), joiners)

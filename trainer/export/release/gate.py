@@ -97,14 +97,15 @@ def _check_answers(model: Served, expected: Expected, target_recall: float) -> f
     answer = answers(model, "serving_default", expected.requests)
     items = positions_in(pa.array(answer["item_ids"].ravel(), pa.string()), expected.ids)
     items = items.reshape(answer["item_ids"].shape)
+    candidates, right, _ = expected.candidates
     for row, scores in enumerate(answer["scores"]):
-        _, here, there = np.intersect1d(items[row], expected.items[row], return_indices=True)
-        if not np.allclose(scores[here], expected.scores[row, there], TOLERANCE, TOLERANCE):
+        _, here, there = np.intersect1d(items[row], candidates[row], return_indices=True)
+        if not np.allclose(scores[here], right[row, there], TOLERANCE, TOLERANCE):
             raise PublishRefused("the saved model's scores differ from the trainer's.")
 
     # By score, so that items that tie are equally right.
-    k = min(items.shape[1], expected.scores.shape[1])
-    last = np.sort(expected.scores)[:, [-k]]
+    k = min(len(items[0]), len(right[0]))
+    last = np.sort(right)[:, [-k]]
     found = (answer["scores"][:, :k] >= last - ROUNDING * (1 + np.abs(last))).mean(1)
     if found.mean() + STANDARD_ERRORS * standard_error(found) < target_recall:
         raise PublishRefused(
