@@ -29,11 +29,15 @@ format: install ## Reformat the code
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 
-docs: install ## Regenerate docs/config.md from the schema
+docs: install ## Regenerate docs/config.md from the schema, and docs/api.md from the docstrings
 	$(BIN)/python -m configs.reference > docs/config.md
+	$(BIN)/python docs/api.py > docs/api.md
 
+# The gpu extra is gigabytes of CUDA, so it is not locked. Nor is google-apitools, of which Beam
+# itself asks for one version up to Python 3.12 and for another after it.
 lock: $(BIN)/uv ## Resolve setup.py into requirements.lock; add UPGRADE=--upgrade for newer versions
-	$(BIN)/uv pip compile setup.py --all-extras --python-platform linux --python-version 3.11 $(UPGRADE) \
+	$(BIN)/uv pip compile setup.py --extra aws --extra bench --extra demo --extra dev $(UPGRADE) \
+		--python-platform linux --python-version 3.11 --no-emit-package google-apitools \
 		--quiet --no-annotate --custom-compile-command "make lock" -o requirements.lock
 
 scann-op: .venv-scann-op/installed ## Create the TensorFlow 2.20 environment for index.kind: scann-op

@@ -49,7 +49,15 @@ HOUSEHOLDS, ITEMS_SHOWN = 3, 4
 
 
 def demo(folder: str | os.PathLike[str] = "runs/demo", overrides: Sequence[str] = ()) -> Config:
-    """Runs every stage in `folder`, and prints the metrics and a few recommendations."""
+    """Runs every stage in `folder`, and prints the metrics and a few recommendations.
+
+    Args:
+        folder: Where the demo's data, config and output go.
+        overrides: Settings of the form `a.b=value`.
+
+    Example:
+        >>> demo("runs/demo", ["train.epochs=1"])
+    """
     say(CREDIT)
     path = write_inputs(absolute(folder), {"2017": purchases()})
     config = load(path, overrides)

@@ -26,7 +26,7 @@ def batch(
         beam_flags: Options for Beam, such as `--runner=DataflowRunner`.
 
     Example:
-        towerline.batch("shop.yaml", "top", format="csv", k=20)
+        >>> towerline.batch("shop.yaml", "top", format="csv", k=20)
     """
     from pipeline.jobs.recommend import batch
 
@@ -45,7 +45,7 @@ def vectors(config: ConfigLike, to: str | os.PathLike[str]) -> list[str]:
         to: The folder to write.
 
     Example:
-        items, users = towerline.vectors("shop.yaml", "vectors")
+        >>> items, users = towerline.vectors("shop.yaml", "vectors")
     """
     from towerline.recommender.vectors import write_vectors
 
@@ -61,7 +61,7 @@ def negatives(config: ConfigLike, to: str | os.PathLike[str]) -> Written:
         to: The CSV file to write.
 
     Example:
-        towerline.negatives("shop.yaml", "pairs.csv")
+        >>> towerline.negatives("shop.yaml", "pairs.csv")
     """
     with writing(config) as config:
         return write_negatives(config, absolute(to))
@@ -84,7 +84,7 @@ def labelling_sheet(
         beam_flags: Options for the Beam job that counts co-occurrence.
 
     Example:
-        towerline.labelling_sheet("shop.yaml", "labels.csv", seeds=20)
+        >>> towerline.labelling_sheet("shop.yaml", "labels.csv", seeds=20)
     """
     from pipeline.jobs.cooccurrence import count
     from trainer.similar.sheet import write_sheet

@@ -48,8 +48,8 @@ class Recommender:
         output: The output folder, from which `history` reads users' pasts.
 
     Example:
-        recommender = Recommender.load("shop.yaml")
-        recommender.recommend("u1", k=5)
+        >>> recommender = Recommender.load("shop.yaml")
+        >>> recommender.recommend("u1", k=5)
     """
 
     def __init__(self, version: str | os.PathLike[str], output: str | None = None) -> None:
@@ -100,7 +100,7 @@ class Recommender:
             recent_events: The type of each event of `recent`.
 
         Example:
-            recommender.recommend("u1", recent=["i7"], require=["genres=Comedy", "price<20"])
+            >>> recommender.recommend("u1", recent=["i7"], require=["genres=Comedy", "price<20"])
         """
         shared = self._requests.filters(arguments.count(k, MAX_K), exclude, require)
         shared |= self._requests.situation(seed_item, context)
@@ -131,7 +131,7 @@ class Recommender:
             The columns `user`, `rank`, `item`, `score` and `title`, with users in the order given.
 
         Example:
-            recommender.recommend_many(["u1", "u2"], k=3).to_csv("top.csv")
+            >>> recommender.recommend_many(["u1", "u2"], k=3).to_csv("top.csv")
         """
         shared = self._requests.filters(arguments.count(k, MAX_K), exclude, require)
         shared |= self._requests.situation(seed_item, context)
@@ -178,7 +178,7 @@ class Recommender:
             features: Its raw features, by name. Without any, a catalogued item has its stored ones.
 
         Example:
-            recommender.embed_item("new", {"genres": ["Comedy"], "price": 9.5})
+            >>> recommender.embed_item("new", {"genres": ["Comedy"], "price": 9.5})
         """
         request = {"item_id": [arguments.one_id("item", item)]}
         request |= self._requests.features("embed_item", features)

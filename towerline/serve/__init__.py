@@ -34,7 +34,7 @@ def serve(
         image: A Docker image to use in place of `tensorflow/serving`.
 
     Example:
-        serve("shop.yaml", server="embedded")
+        >>> serve("shop.yaml", server="embedded")
     """
     output = loaded(config).output
     versions.newest(output)
