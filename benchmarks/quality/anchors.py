@@ -55,7 +55,7 @@ def _freshness(split: Split) -> Figures:
     tried = []
     for hours, prior, boost in product((0.25, 1, 4), (0, 0.003, 0.01), (0, 1, 2)):
         clicks = _decayed(events, score.items, hours * HOUR)
-        appeal = np.log(clicks / clicks.sum() + prior * youth + tie_break).astype(np.float32)
+        appeal = np.log(clicks / clicks.sum() + prior * youth + tie_break)
         tried.append(score(lambda rows, appeal=appeal, boost=boost: appeal + boost * taste[rows]))
     return highest(tried)
 
