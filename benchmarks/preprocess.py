@@ -3,8 +3,8 @@
 import argparse
 import multiprocessing
 import shutil
-import statistics
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +26,7 @@ class Shape:
     history: int = 50
     skew: float = 3.0  # 1 is flat popularity
     features: bool = False
+    stay: int | None = None  # the days for which a user comes. By default they never leave.
 
 
 USUAL = Shape()
@@ -46,7 +47,17 @@ PARTS = {
         "1M events, flat popularity": replace(MILLION, skew=1),
         "1M events, histories of 500": replace(MILLION, users=500, history=500),
     },
-    "largest": {"50M events": Shape(5 * 10**7, 5 * 10**5, 10**6, files=50)},
+    "scale": {
+        f"{millions}M events": Shape(millions * 10**6, millions * 10**4, 10**6, files=50)
+        for millions in (1, 10, 50)
+    },
+    "daily": {
+        f"A day of 2,000 events after {name}, {users}": Shape(
+            2000 * days, 10_000, 20_000, days, files=days, stay=stay
+        )
+        for users, stay in (("users who stay a quarter", 90), ("users who never leave", None))
+        for name, days in (("one year", 366), ("ten years", 3651))
+    },
 }
 
 
@@ -60,7 +71,9 @@ def write_log(folder: Path, shape: Shape) -> None:
             "item": (random.random(rows) ** shape.skew * shape.items).astype(np.int64),
             "time": 1_199_145_600 + number * seconds + np.sort(random.integers(seconds, size=rows)),
         }
-        csv.write_csv(pa.table(columns), folder / "log" / f"{number:03}.csv")
+        if shape.stay:
+            columns["user"] += number * shape.users * shape.days // shape.files // shape.stay
+        csv.write_csv(pa.table(columns), folder / "log" / f"{number:04}.csv")
     if shape.features:
         words = random.integers(20_000, size=(shape.items, 3)).tolist()
         catalogue = {
@@ -72,7 +85,17 @@ def write_log(folder: Path, shape: Shape) -> None:
         csv.write_csv(pa.table(catalogue), folder / "items.csv")
 
 
-def ours(folder: Path, shape: Shape) -> tuple[float, float]:
+def cost(work: Callable[[], object]) -> dict[str, float]:
+    def read() -> np.ndarray:
+        counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+        return np.array([int(counters["rchar"]), int(counters["syscr"])])
+
+    before, seconds = read(), median_seconds(work, 1)
+    size, calls = (read() - before).tolist()
+    return {"Seconds": seconds, "Peak GB": peak_gb(), "MB read": size / 1e6, "Reads": calls}
+
+
+def ours(folder: Path, shape: Shape) -> dict[str, float]:
     from configs.config import Config
     from pipeline.preprocess.stage import preprocess
     from transforms.runtime.progress import console
@@ -89,15 +112,15 @@ def ours(folder: Path, shape: Shape) -> tuple[float, float]:
         features = {name: {"type": kind} for name, kind in kinds.items()}
         settings["items"] = {"path": f"{folder}/items.csv", "id": "item", "features": features}
     console.quiet = True
-    return median_seconds(lambda: preprocess(Config.model_validate(settings)), 1), peak_gb()
+    return cost(lambda: preprocess(Config.model_validate(settings)))
 
 
-def peer(folder: Path, shape: Shape) -> tuple[float, float]:
+def peer(folder: Path, shape: Shape) -> dict[str, float]:
     import transforms  # noqa: F401  Prepares the environment for TensorFlow.
     from benchmarks.row_by_row import preprocess
 
     arguments = (f"{folder}/log/*.csv", f"{folder}/output", shape.history)
-    return median_seconds(lambda: preprocess(*arguments), 1), peak_gb()
+    return cost(lambda: preprocess(*arguments))
 
 
 def in_new_process(function, *arguments):
@@ -105,12 +128,21 @@ def in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def measure(function, folder: Path, shape: Shape, repeats: int) -> tuple[float, float]:
+def first_run(function, folder: Path, shape: Shape, repeats: int) -> dict[str, float]:
+    """The run of median time."""
     runs = []
     for _ in range(repeats):
         runs.append(in_new_process(function, folder, shape))
         shutil.rmtree(folder / "output")
-    return statistics.median(seconds for seconds, _ in runs), max(peak for _, peak in runs)
+    return sorted(runs, key=lambda run: run["Seconds"])[repeats // 2]
+
+
+def daily_run(folder: Path, shape: Shape) -> dict[str, float]:
+    newest = max((folder / "log").iterdir())
+    waiting = newest.rename(folder / newest.name)
+    in_new_process(ours, folder, shape)
+    waiting.rename(newest)
+    return in_new_process(ours, folder, shape)
 
 
 def main() -> None:
@@ -126,17 +158,22 @@ def main() -> None:
             if options.quick:
                 name = f"a fiftieth of {name}"
                 shape = replace(shape, events=shape.events // 50, items=shape.items // 50)
+                if part == "daily":
+                    shape = replace(shape, days=shape.days // 50, files=shape.days // 50)
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch)
                 in_new_process(write_log, folder, shape)
-                seconds, peak = measure(
-                    ours, folder, shape, 1 if options.quick else options.repeats
+                if part == "daily":
+                    rows.append({"Log": name, **daily_run(folder, shape)})
+                    continue
+                found = first_run(ours, folder, shape, 1 if options.quick else options.repeats)
+                rows.append(
+                    {"Log": name, **found, "Events a second": shape.events / found["Seconds"]}
                 )
-                rows.append({"Log": name, "Seconds": seconds, "Peak GB": peak})
-                rows[-1]["Events a second"] = shape.events / seconds
                 if part == "peer":
-                    theirs, peak = measure(peer, folder, shape, 1)
-                    rows[-1] |= {"Peer seconds": theirs, "Peer GB": peak, "Ratio": theirs / seconds}
+                    theirs = first_run(peer, folder, shape, 1)
+                    rows[-1] |= {"Peer seconds": theirs["Seconds"], "Peer GB": theirs["Peak GB"]}
+                    rows[-1]["Ratio"] = theirs["Seconds"] / found["Seconds"]
         table(rows)
 
 

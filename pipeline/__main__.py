@@ -2,6 +2,7 @@
 
 import argparse
 
+from configs.errors import DataHeld
 from configs.loading import load
 from transforms.runtime.exits import plain_errors
 from transforms.runtime.progress import say
@@ -23,6 +24,7 @@ def main() -> None:
         from pipeline.preprocess.stage import preprocess
         from pipeline.preprocess.status import pending
         from transforms.cooccurrence.stored_neighbours import StoredNeighbours
+        from transforms.dataset import Dataset
 
         with locked(config.output):
             reason = pending(config)
@@ -34,6 +36,8 @@ def main() -> None:
                 count_neighbours(config, beam_flags)
             if config.similar.labels:
                 count(config, beam_flags)
+            if reason and (held := Dataset.open(config.output).manifest.newly_held):
+                raise DataHeld(f"Held: {', '.join(each.name for each in held)}. The rest is built.")
 
 
 if __name__ == "__main__":

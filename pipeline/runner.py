@@ -5,9 +5,17 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from graphlib import TopologicalSorter
+from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, _BeamArgumentParser
+from apache_beam.options.pipeline_options import (
+    DirectOptions,
+    PipelineOptions,
+    StandardOptions,
+    _BeamArgumentParser,
+)
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from configs.errors import UserError
 
@@ -29,12 +37,27 @@ class _Options(PipelineOptions):
         return views[cls]
 
 
+class LocalRunner(FnApiRunner):
+    """Beam can sort a stage that reads a collection before the one that writes it.
+
+    Where that collection is also a side input, the side input then arrives empty.
+    """
+
+    def create_stages(self, pipeline_proto: Any) -> tuple[Any, list[Any]]:
+        context, stages = super().create_stages(pipeline_proto)
+        by_name = {stage.name: stage for stage in stages}
+        after = {s.name: [e.name for e in s.must_follow if e.name in by_name] for s in stages}
+        return context, [by_name[name] for name in TopologicalSorter(after).static_order()]
+
+
 @contextmanager
 def beam_job(flags: Sequence[str] = ()) -> Iterator[beam.Pipeline]:
     """A pipeline to build inside the block. It runs to its end when the block is left."""
     check_flags(flags)
     try:
-        pipeline = beam.Pipeline(options=_Options([*_DEFAULT_FLAGS, *flags]))
+        options = _Options([*_DEFAULT_FLAGS, *flags])
+        is_local = options.view_as(StandardOptions).runner.lower() in ("fnapirunner", "fnapi")
+        pipeline = beam.Pipeline(LocalRunner() if is_local else None, options)
     except ValueError as error:
         raise UserError(f"Beam refused its flags: {error}") from None
     try:
@@ -51,7 +74,7 @@ def beam_job(flags: Sequence[str] = ()) -> Iterator[beam.Pipeline]:
 def is_distributed(pipeline: beam.Pipeline) -> bool:
     """Whether the workers are other processes, so that the runner shuffles between them."""
     mode = pipeline.options.view_as(DirectOptions).direct_running_mode
-    return type(pipeline.runner).__name__ != "FnApiRunner" or mode == "multi_processing"
+    return not isinstance(pipeline.runner, LocalRunner) or mode == "multi_processing"
 
 
 def check_flags(flags: Sequence[str]) -> None:

@@ -57,13 +57,16 @@ def fates(
     start = None
     if anchors.any():
         has_next_day = np.any(new.day[added] > old.day[anchors].max())
-        start = _agreement(old, anchors, usual, np.inf if has_next_day else usual)
+        ends_alike = not has_next_day and new.day[dated].max() >= full_days.max()
+        start = _agreement(old, anchors, usual, usual if ends_alike else np.inf)
     if start is None:
         if not only_times_differ():
             fate[~shared & ~_restated(old, new)] = EARLIER
     else:
         goes_on = bool(np.any(new.time[added] > old.time[anchors].max()))
-        lead = ~shared & ((old.time <= start) if goes_on else (old.time < start))
+        # A window can begin within an instant. One row alone is rather a line that was cut short.
+        lead = ~shared & (old.time <= start)
+        lead &= (old.time < start) | (goes_on and lead.sum() > 1)
         is_window = has_moved_on and len(full_days) > 1
         rolled = _rolled_off(old, shared, lead, start, new.time[added], usual, goes_on, is_window)
         tail = (old.time > new.time[dated].max()) & ~np.isin(old.day, list(strays))

@@ -29,10 +29,10 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
     """Adds the whole job to the pipeline. Its last step writes the draft of the next manifest."""
     work, base = changes.work, changes.base
     last = pipeline | "Last manifest" >> beam.Create([base], reshuffle=False)
-    manifest = _side(last, "Manifest")
+    manifest = AsSingleton(last)
     plan = last | "Plan" >> _Plan(changes, manifest, last | "Store" >> _StoreEvents(changes))
     planned = plan | "Layout" >> beam.Map(lambda plan: plan.layout)
-    layout = _side(planned, "Layout")
+    layout = AsSingleton(planned)
 
     tasks = (
         plan
@@ -46,7 +46,7 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
         last | "Keep spans" >> beam.FlatMap(spans.kept_parts, "spans", work, layout)
     )
     kept = plan | "Summarise kept" >> beam.Map(spans.summary_of_kept, manifest, kept_spans, work)
-    kept_summary = _side(kept, "Kept")
+    kept_summary = AsSingleton(kept)
 
     ids = tasks | "Ids" >> beam.Map(loading.named_ids, work, layout)
     users = AsSingleton(ids | "Users" >> GrowTable(work, "users", base, kept_summary))
@@ -92,21 +92,12 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
         written=AsList(written),
         kept=kept_spans,
         duplicates=AsList(built.duplicates),
-        summary=_side(summary, "Summary"),
+        summary=AsSingleton(summary),
         users=users,
         items=items,
         context=context,
         holdout=boundaries,
     )
-
-
-def _side(single: beam.PCollection, name: str) -> AsSingleton:
-    """A side input from a copy.
-
-    Beam's local runner can take a step that reads a collection for the one that writes it. A side
-    input that is also a main input then arrives empty, now and again.
-    """
-    return AsSingleton(single | f"{name} as side input" >> beam.Map(lambda value: value))
 
 
 @beam.ptransform_fn

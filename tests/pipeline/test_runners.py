@@ -1,5 +1,6 @@
 """What Dataflow needs, without Dataflow: other file systems, other processes, and a dry run."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -12,10 +13,12 @@ import yaml
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 
 from configs.errors import UserError
-from pipeline.preprocess import job
+from pipeline.examples import shuffle
+from pipeline.preprocess import job, stage
+from pipeline.preprocess.plan import task_size
 from pipeline.preprocess.stage import preprocess
 from pipeline.preprocess.status import find_changes
-from pipeline.runner import check_flags
+from pipeline.runner import LocalRunner, check_flags
 from tests.ram import rename_with_contents
 from transforms.dataset import Dataset
 from transforms.storage import files
@@ -62,21 +65,44 @@ def test_dataflow_accepts_the_job_in_a_dry_run(shop, monkeypatch):
     assert not (shop.output / "manifest.json").exists()
 
 
-def test_no_side_input_is_also_a_main_input(shop):
-    """The local runner would now and then hand it over empty."""
+def test_each_stage_comes_after_those_that_write_what_it_reads(shop):
+    """Beam's own order varies from one call to the next, and is wrong in some."""
     shop.write("0.csv", shop.day(0))
     shop.run()
     shop.write("1.csv", shop.day(1))
-    (shop.folder / "items.csv").write_text(BRANDS)
-    pipeline = beam.Pipeline("FnApiRunner")
-    items = {"path": str(shop.folder / "items.csv"), "id": "id"}
-    job.build(pipeline, find_changes(shop.config(items=items, data={"retention_days": 9})))
+    pipeline = beam.Pipeline(LocalRunner())
+    job.build(pipeline, find_changes(shop.config()))
+    graph = pipeline.to_runner_api()
+    for _ in range(15):
+        stages = LocalRunner().create_stages(graph)[1]
+        names = [each.name for each in stages]
+        for at, each in enumerate(stages):
+            assert not {earlier.name for earlier in each.must_follow} & set(names[at:])
 
-    main, side = set(), set()
-    for step in pipeline.to_runner_api().components.transforms.values():
-        for tag, collection in step.inputs.items() if not step.subtransforms else ():
-            (side if tag.startswith("python_side_input") else main).add(collection)
-    assert side and not main & side
+
+def test_on_a_cluster_the_data_passes_through_beam_in_bounded_elements(
+    four_days, shop, monkeypatch
+):
+    first, dataset, _ = four_days
+    chunks, opened = [], shuffle.Chunk.open
+    monkeypatch.setattr(stage, "is_distributed", lambda pipeline: True)
+    monkeypatch.setattr(shuffle, "MOST_BYTES", 600)
+    monkeypatch.setattr(shuffle.Chunk, "open", lambda chunk: chunks.append(chunk) or opened(chunk))
+
+    again = shop.run(log={"path": str(first.log)})
+
+    assert shards(again) == shards(dataset)
+    assert all(chunk.content for chunk in chunks)
+    assert max(len(opened(chunk)) for chunk in chunks if "key" in opened(chunk).schema.names) < 15
+
+
+def test_the_number_of_chunks_grows_no_faster_than_the_log():
+    for rows in (10**6, 10**8, 10**10):
+        assert (rows / task_size(rows, 250_000)) ** 2 <= rows / 3900
+
+
+def shards(dataset):
+    return [Path(file).read_bytes() for day in dataset.days for file in day.files]
 
 
 @pytest.mark.parametrize("flag", ["--runer=DataflowRunner", "stray", "--direct_num_workers=two"])
@@ -100,7 +126,15 @@ def test_separate_worker_processes_write_the_same_shards(shop, four_days):
     command += ["--direct_running_mode=multi_processing"]
     subprocess.run([*isolated, *command], cwd=shop.folder, check=True, timeout=200)
 
-    def shards(dataset):
-        return [Path(file).read_bytes() for day in dataset.days for file in day.files]
-
     assert shards(Dataset.open(str(shop.output))) == shards(dataset)
+
+    (shop.folder / "items.csv").write_text("id\n" + "".join(f"sku{n}\n" for n in range(30)))
+    command += ["--set=items.path=items.csv", "--set=items.id=id", "--set=output=other"]
+    failed = subprocess.run(
+        [*isolated, *command], cwd=shop.folder, capture_output=True, text=True, timeout=200
+    )
+    assert failed.returncode == 2
+    assert re.search(
+        r"(?s)\nError: Only 0 of [^/]*items.csv.*zeros included.\n$",
+        failed.stderr.replace(str(shop.folder) + "/", ""),
+    )

@@ -2,23 +2,25 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from configs.errors import OutputBusy, UserError
-from transforms.storage import lease
+from transforms.storage import files, lease
 from transforms.storage.lock import locked
 
 HOLDER = """
 import sys
 from transforms.storage import files
-from transforms.storage import versions
+from transforms.storage import temporary, versions
 from transforms.storage.lock import locked
 out = sys.argv[1]
 with locked(out), files.writing(f"{out}/report/page"), versions.staging(out) as staged:
     (staged / "model").touch()
-    print("held", flush=True)
-    input()
+    with temporary.folder() as scratch:
+        print(scratch, flush=True)
+        input()
 """
 
 
@@ -36,14 +38,16 @@ def take(lock):
 def test_a_live_holder_blocks_and_a_killed_one_does_not(tmp_path):
     command = [sys.executable, "-c", HOLDER, tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        assert holder.stdout.readline() == b"held\n"
+        scratch = Path(holder.stdout.readline().decode().strip())
         with pytest.raises(OutputBusy, match=str(tmp_path)):
             take(locked(str(tmp_path)))
+        assert scratch.is_dir()
         holder.kill()
     theirs = tmp_path / ".download.partial"
     theirs.touch()
     assert take(locked(str(tmp_path)))
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [theirs]
+    assert not scratch.exists()
 
 
 def test_nested_calls_keep_the_lock_and_leave_no_trace(tmp_path):
@@ -85,10 +89,23 @@ def test_of_two_claims_at_once_the_overwritten_one_yields(path, monkeypatch):
     assert lease.Lease.read(path) == rival
 
 
-def test_a_holder_that_lost_its_lease_stops(path):
-    rival = lease.Lease(holder="rival", expires=time.time() + 60)
-    with pytest.raises(UserError, match="lapsed"), lease.held(path, "out"):
-        for _ in range(1000):
+def test_a_holder_that_lost_its_lease_changes_nothing_more(path, tmp_path, monkeypatch):
+    """As after a long pause, in which the renewing thread slept too."""
+    monkeypatch.setattr(lease, "RENEW_SECONDS", 60)
+    rival, kept = lease.Lease(holder="rival", expires=time.time() + 9000), str(tmp_path / "kept")
+    with pytest.raises(UserError, match="lapsed"), lease.held(path, str(tmp_path)):
+        files.write(kept, b"before")
+        with pytest.raises(UserError, match="lapsed"), files.writing(kept) as file:
+            file.write(b"after")
             rival.write(path)
-            time.sleep(0.01)
-    assert lease.Lease.read(path).holder == "rival"
+            monkeypatch.setattr(lease.time, "time", lambda: rival.expires - 60)
+        with pytest.raises(UserError, match="lapsed"):
+            files.remove(kept)
+    assert lease.Lease.read(path) == rival and files.read(kept) == b"before"
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["kept", "lease"]
+
+
+@pytest.mark.parametrize("output", ["s3://bucket/shop", "hdfs://shop", "ftp://host/shop"])
+def test_an_output_that_tensorflow_cannot_write_is_refused_at_once(output):
+    with pytest.raises(UserError, match="local folder or one on gs://"), locked(output):
+        pass

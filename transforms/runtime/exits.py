@@ -17,9 +17,14 @@ _FROM_GCS = re.compile(
     r"(?:\b(?P<code>40[134]) |(?P<kind>Unauthorized|Forbidden|NotFound)\(.)"
     r"[A-Z]+ \S+/storage/v1/b/(?P<bucket>[\w.-]+)"
 )
+_FROM_S3 = re.compile(
+    r"An error occurred \(\w+\) when calling the \w+|Unable to locate credentials"
+)
+# The client answers a 401 by refreshing its credentials, and then reports that failure instead.
+_NO_GOOGLE_CREDENTIALS = ("Anonymous credentials cannot be refreshed", "RefreshError")
 _CODES = {"Unauthorized": "401", "Forbidden": "403", "NotFound": "404"}
 _GCS_ADVICE = {
-    "401": "Cloud Storage found no valid credentials for {} (401). Run "
+    "401": "Cloud Storage found no valid credentials (401). Run "
     "`gcloud auth application-default login`, or attach a service account to this machine.",
     "403": "This account may not use {} (403). It needs the role Storage Object Viewer on a "
     "bucket with inputs, and Storage Object User on the bucket with `output`.",
@@ -69,9 +74,18 @@ def explained(error: BaseException) -> UserError | None:
             f"Cannot use {error.filename}: {error.strerror}. "
             "Choose another path, or change its permissions."
         )
+    if "AWS dependencies are not installed" in text:
+        return UserError("Reading from s3:// needs boto3. Run `pip install 'towerline[aws]'`.")
+    if found := _FROM_S3.search(text):
+        return UserError(
+            f"S3 refused a request: {found[0]}. Check the bucket's name, and the credentials, "
+            "region and endpoint in the AWS_* environment variables."
+        )
     if found := _FROM_GCS.search(text):
-        bucket = f"gs://{found['bucket']}"
-        return UserError(_GCS_ADVICE[found["code"] or _CODES[found["kind"]]].format(bucket))
+        code = found["code"] or _CODES[found["kind"]]
+        return UserError(_GCS_ADVICE[code].format(f"gs://{found['bucket']}"))
+    if any(words in text for words in _NO_GOOGLE_CREDENTIALS):
+        return UserError(_GCS_ADVICE["401"])
     return None
 
 

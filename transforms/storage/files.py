@@ -15,8 +15,8 @@ from apache_beam.options.pipeline_options import PipelineOptions
 join = FileSystems.join
 _PARTIAL = re.compile(r"/\.[^/]+\.[0-9a-f]{32}\.partial$")
 
-guards: dict[str, Callable[[], None]] = {}
-"""By folder: a check that runs before each change below it, and raises to prevent the change."""
+guards: dict[str, Callable[[str], None]] = {}
+"""By folder: a check of each path below it that is about to change. It raises to prevent that."""
 
 # Beam's S3 client refuses to start without options. A pipeline, or a worker, sets its own.
 if FileSystems._pipeline_options is None:
@@ -101,5 +101,6 @@ def _delete(paths: Sequence[str]) -> None:
 
 def _ask_guards(paths: Sequence[str]) -> None:
     for folder, check in list(guards.items()):
-        if any(path.startswith(folder) for path in paths):
-            check()
+        for path in paths:
+            if path.startswith(folder):
+                check(path)

@@ -1,15 +1,12 @@
-"""The lock for object stores, which cannot see a process die: a claim that must be renewed.
+"""The lock for object stores, which cannot see a process die: a claim that must be renewed."""
 
-Beam's file systems have no conditional write. So a claimant writes, waits out any rival's write,
-and goes on only if it then reads its own claim back.
-"""
-
-import _thread
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+
+from apache_beam.io.filesystems import FileSystems
 
 from configs.errors import OutputBusy, UserError
 from transforms.runtime.progress import say
@@ -26,60 +23,126 @@ class Lease(Record):
     expires: float  # Seconds since the epoch.
 
 
+class _GcsFile:
+    """A write succeeds only if nobody else has written since the last read."""
+
+    def __init__(self, path: str) -> None:
+        from apache_beam.io.gcp import gcsio
+
+        bucket, self._name = gcsio.parse_gcs_path(path)
+        client = gcsio.GcsIO(pipeline_options=FileSystems._pipeline_options).client
+        self._bucket, self._generation = client.bucket(bucket), 0
+
+    def read(self) -> Lease | None:
+        from google.api_core.exceptions import NotFound
+
+        blob, self._generation = self._bucket.blob(self._name), 0  # 0 stands for no object.
+        with suppress(NotFound):
+            content = blob.download_as_bytes()
+            self._generation = blob.generation
+            return Lease.model_validate_json(content)
+        return None
+
+    def replace(self, lease: Lease | None) -> bool:
+        from google.api_core.exceptions import PreconditionFailed
+
+        blob = self._bucket.blob(self._name)
+        with suppress(PreconditionFailed):
+            if lease:
+                blob.upload_from_string(lease.as_json(), if_generation_match=self._generation)
+            else:
+                blob.delete(if_generation_match=self._generation)
+            return True
+        return False
+
+
+class _PlainFile:
+    """Other stores have no conditional write in Beam: write, wait out a rival's, and read back."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def read(self) -> Lease | None:
+        return Lease.read(self._path)
+
+    def replace(self, lease: Lease | None) -> bool:
+        if lease is None:
+            files.remove(self._path)
+            return True
+        lease.write(self._path)
+        time.sleep(SETTLE_SECONDS)
+        return self.read() == lease
+
+
+class _Claim:
+    def __init__(self, path: str, output: str) -> None:
+        self._file = _GcsFile(path) if path.startswith("gs://") else _PlainFile(path)
+        self._path, self._output, self._holder = path, output, uuid.uuid4().hex
+        self._turn = threading.Lock()
+        self._confirmed, self._is_lost = 0.0, False
+
+    def take(self) -> None:
+        """Waits until nobody holds the lease. A holder that renews it is alive, and wins."""
+        first = current = self._file.read()
+        if first and (left := first.expires - time.time()) > 0:
+            say(f"{self._output} is leased. Waiting up to {left:.0f} s to see if its holder lives.")
+        while current and current.expires > time.time():
+            if current != first:
+                raise OutputBusy(self._output)
+            time.sleep(RENEW_SECONDS / 5)
+            current = self._file.read()
+        if not self._extend():
+            raise OutputBusy(self._output)
+
+    def keep_renewed(self, done: threading.Event) -> None:
+        while not done.wait(RENEW_SECONDS):
+            with suppress(Exception):  # Each store fails in its own way. The term outlasts that.
+                self._renew()
+
+    def check(self, path: str = "") -> None:
+        """Raises once the lease is lost. After a pause in the renewals, it asks the store."""
+        if path == self._path:  # A renewal must not wait for itself.
+            return
+        if time.time() > self._confirmed + 3 * RENEW_SECONDS:
+            self._renew()
+        if self._is_lost:
+            raise UserError(
+                f"Stopped: this run's lease on {self._output} lapsed, and another command took it "
+                "over. Let that one finish."
+            )
+
+    def release(self) -> None:
+        if self._is_ours():
+            self._file.replace(None)
+
+    def _renew(self) -> None:
+        with self._turn:
+            self._is_lost = self._is_lost or not (self._is_ours() and self._extend())
+
+    def _extend(self) -> bool:
+        now = time.time()
+        is_written = self._file.replace(Lease(holder=self._holder, expires=now + TERM_SECONDS))
+        self._confirmed = now if is_written else 0
+        return is_written
+
+    def _is_ours(self) -> bool:
+        current = self._file.read()
+        return current is not None and current.holder == self._holder
+
+
 @contextmanager
 def held(path: str, output: str) -> Iterator[None]:
-    _outwait(path, output)
-    holder = uuid.uuid4().hex
-    _claim(path, holder)
-    time.sleep(SETTLE_SECONDS)
-    if not _is_held_by(path, holder):
-        raise OutputBusy(output)
-    done, lost = threading.Event(), threading.Event()
-    renewer = threading.Thread(target=_renew, args=(path, holder, done, lost), daemon=True)
+    """Holds the lease at `path`. Once it is lost, each change below `output` raises `UserError`."""
+    claim, done, folder = _Claim(path, output), threading.Event(), files.join(output, "")
+    claim.take()
+    renewer = threading.Thread(target=claim.keep_renewed, args=(done,), daemon=True)
     renewer.start()
+    files.guards[folder] = claim.check
     try:
         yield
-    except KeyboardInterrupt:
-        if not lost.is_set():
-            raise
-        raise UserError(
-            f"Stopped: this run's lease on {output} lapsed, and another command took it over. "
-            "Let that one finish."
-        ) from None
+        claim.check()
     finally:
         done.set()
         renewer.join()
-        if _is_held_by(path, holder):
-            files.remove(path)
-
-
-def _outwait(path: str, output: str) -> None:
-    """Returns once nobody holds the lease. A holder that renews it is alive, and wins."""
-    first = current = Lease.read(path)
-    if first and first.expires > time.time():
-        left = first.expires - time.time()
-        say(f"{output} is leased. Waiting up to {left:.0f} s to see whether its holder is alive.")
-    while current and current.expires > time.time():
-        if current != first:
-            raise OutputBusy(output)
-        time.sleep(RENEW_SECONDS / 5)
-        current = Lease.read(path)
-
-
-def _renew(path: str, holder: str, done: threading.Event, lost: threading.Event) -> None:
-    while not done.wait(RENEW_SECONDS):
-        with suppress(Exception):  # Each store fails in its own way. The term outlasts a hiccup.
-            if not _is_held_by(path, holder):
-                lost.set()
-                _thread.interrupt_main()
-                return
-            _claim(path, holder)
-
-
-def _claim(path: str, holder: str) -> None:
-    Lease(holder=holder, expires=time.time() + TERM_SECONDS).write(path)
-
-
-def _is_held_by(path: str, holder: str) -> bool:
-    current = Lease.read(path)
-    return current is not None and current.holder == holder
+        del files.guards[folder]
+        claim.release()

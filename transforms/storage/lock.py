@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
-from configs.errors import OutputBusy
-from transforms.storage import files, lease, versions
+from apache_beam.io.filesystem import FileSystem
+
+from configs.errors import OutputBusy, UserError
+from transforms.storage import files, lease, temporary, versions
 
 NAME = ".towerline.lock"
 
@@ -20,6 +22,8 @@ def locked(output: str) -> Iterator[None]:
     if output in _held.get():
         yield
         return
+    _check_scheme(output)
+    temporary.remove_abandoned()
     path = files.join(output, NAME)
     was_abandoned = files.exists(path)  # Or it is held, and the next line says so.
     with lease.held(path, output) if "://" in output else _kernel_lock(path, output):
@@ -30,6 +34,21 @@ def locked(output: str) -> Iterator[None]:
             yield
         finally:
             _held.reset(token)
+
+
+def _check_scheme(output: str) -> None:
+    """TensorFlow writes the transform graph, and reads the shards, without Beam's file systems."""
+    scheme, is_remote, _ = output.partition("://")
+    if not is_remote or scheme == "gs":
+        return
+    import tensorflow as tf  # A plug-in may have added the scheme.
+
+    known = {each.scheme() for each in FileSystem.get_all_subclasses()}
+    if scheme not in known & set(tf.io.gfile.get_registered_schemes()):
+        raise UserError(
+            f"`output` cannot be {output}, as TensorFlow and Beam must both be able to write "
+            "there. Choose a local folder or one on gs://. Inputs may also be on s3://."
+        )
 
 
 def _clear_up(output: str) -> None:

@@ -26,9 +26,11 @@ class Record(BaseModel):
     def latest(cls, output: str) -> Self | None:
         return cls.read(cls.path(output))
 
+    def as_json(self) -> bytes:
+        return to_json({"format": self.format, **json.loads(self.model_dump_json())}, indent=1)
+
     def write(self, path: str) -> None:
-        content = {"format": self.format, **json.loads(self.model_dump_json())}
-        files.write(path, to_json(content, indent=1))
+        files.write(path, self.as_json())
 
     @classmethod
     def read(cls, path: str) -> Self | None:
