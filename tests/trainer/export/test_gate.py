@@ -117,11 +117,11 @@ def test_any_fall_can_be_let_through_and_is_still_printed(verdict):
     assert "of 0.000 and" in verdict(replace(verdict.trial, ranks=verdict.missed), max_drop=1)
 
 
-def test_an_older_trial_is_not_blamed_for_its_age(verdict):
+def test_an_older_trial_counts_only_against_new_settings(verdict):
     stale = replace(verdict.trial, ranks=verdict.missed, since=verdict.trial.since - 1)
-    assert "Its trial is older" in verdict(stale)
-    with pytest.raises(PublishRefused, match="quality fell"):
-        verdict(stale, Clueless())
+    assert "events that both have learned" in verdict(stale)
+    with pytest.raises(PublishRefused, match="tested in an older state"):
+        verdict(stale, config="other")
 
 
 def test_with_no_held_out_events_the_saved_models_are_compared(verdict):

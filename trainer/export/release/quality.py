@@ -22,7 +22,7 @@ from trainer.evaluation.record import MODEL
 from trainer.evaluation.stage import model_ranks
 from trainer.export.release import pairs
 from trainer.export.release.pairs import Pairs
-from trainer.export.release.record import Evidence, Export, Quality, Refusal, Tally
+from trainer.export.release.record import Evidence, Export, Quality, Refusal
 from trainer.export.requests import Names
 from trainer.training.fitting import score
 from trainer.training.record import TrainingRecord
@@ -35,7 +35,7 @@ from transforms.storage import versions
 
 MIN_QUERIES = 30
 REQUESTS = 1000
-LEARNED_DROP = 0.25
+LEARNED_DROP = 1 / 3
 """Recall on learned events also measures memory, so there only a fall beyond this share counts."""
 POOLED_RUNS = 7
 
@@ -84,10 +84,13 @@ class Comparison:
         max_drop = self.config.publish.max_quality_drop
         found, is_staler = self._held_out_pairs()
         earlier = self._earlier_evidence()
+        # A trial from further back loses for its age alone. That is held against new settings,
+        # until newer events speak for them, but not against a retraining with the same ones.
+        counted = ~is_staler | self._has_new_settings
         if earlier:
-            is_new = found.queries.time >= earlier.until
-            found, is_staler = found.where(is_new), is_staler[is_new]
-        elif len(found) < MIN_QUERIES:
+            counted &= found.queries.time >= earlier.until
+        found = found.where(counted)
+        if not earlier and len(found) < MIN_QUERIES:
             return None
         tallies = [*(earlier.tallies if earlier else ())]
         tallies += found.tallies(self._cutoffs) if len(found) else []
@@ -98,12 +101,8 @@ class Comparison:
         comparison = pairs.described(total, self.served.version, "held-out events")
         if not pairs.fell(total, max_drop):
             return comparison
-        # A trial from further back loses for its age alone, so the fall needs a second witness.
-        has_fair_fall = pairs.fell(found.where(~is_staler).tallies(self._cutoffs), max_drop)
-        if is_staler.any() and not has_fair_fall:
-            learned = self._learned_tallies
-            if isinstance(learned, list) and sum(t.new - t.served for t in learned) >= 0:
-                return f"{comparison} Its trial is older, and the finished model is no worse."
+        if is_staler[counted].any():
+            comparison += " The new model was tested in an older state, so later runs may clear it."
         evidence = Evidence(
             config=self.training.config,
             against=self._old.fingerprint if self._old else "",
@@ -113,11 +112,20 @@ class Comparison:
         raise QualityFell(comparison, max_drop, evidence)
 
     def _on_learned(self) -> str:
-        tallies = self._learned_tallies
-        if isinstance(tallies, str):
-            return self._not_compared(tallies)
-        comparison = pairs.described(tallies, self.served.version, "events that both have learned")
-        max_drop = self.config.publish.max_quality_drop
+        """Both SavedModels, on the newest events that both have learned."""
+        config, version = self.config, self.served.version
+        queries = self._learned_by_both()
+        if len(queries) < MIN_QUERIES:
+            why = f"only {len(queries)} events can be scored, and {MIN_QUERIES} are needed"
+            return self._not_compared(why)
+        try:
+            with versions.on_local_disk(versions.path(config.output, version)) as folder:
+                served = self._ranks(Served(folder, optimised=False), queries)
+        except (UserError, tf.errors.OpError):
+            return self._not_compared("that version does not load here")
+        tallies = Pairs(queries, served, self._ranks(self.staged, queries)).tallies(self._cutoffs)
+        comparison = pairs.described(tallies, version, "events that both have learned")
+        max_drop = config.publish.max_quality_drop
         if pairs.fell(tallies, max(max_drop, LEARNED_DROP)):
             raise QualityFell(comparison, max_drop)
         return comparison
@@ -157,30 +165,20 @@ class Comparison:
         refusal that the data caused is not carried over: the next day is judged afresh.
         """
         refusal, old = Refusal.latest(self.config.output), self._old
-        if not (refusal and refusal.evidence and old) or old.config == self.training.config:
+        if not (refusal and refusal.evidence and old and self._has_new_settings):
             return None
         evidence = refusal.evidence
         is_same = (evidence.config, evidence.against) == (self.training.config, old.fingerprint)
         return evidence if is_same else None
 
-    @cached_property
-    def _learned_tallies(self) -> list[Tally] | str:
-        """Of both SavedModels on the newest events that both have learned, or why there is none."""
+    def _learned_by_both(self) -> Queries:
         until = min(self.served.learned_until, self.training.learned_until)
         since, events = until, 0
         for day in reversed(self.dataset.days):
             if day.first_time < until and events < 2 * REQUESTS:
                 since, events = day.first_time, events + day.examples
         config = self.config
-        queries = held_out(self.dataset, since, until, config.exclude_seen, REQUESTS, config.seed)
-        if len(queries) < MIN_QUERIES:
-            return f"only {len(queries)} events can be scored, and {MIN_QUERIES} are needed"
-        try:
-            with versions.on_local_disk(versions.path(config.output, self.served.version)) as path:
-                served = self._ranks(Served(path, optimised=False), queries)
-        except (UserError, tf.errors.OpError):
-            return "that version does not load here"
-        return Pairs(queries, served, self._ranks(self.staged, queries)).tallies(self._cutoffs)
+        return held_out(self.dataset, since, until, config.exclude_seen, REQUESTS, config.seed)
 
     def _ranks(self, model: Served, queries: Queries) -> np.ndarray:
         k = self._cutoffs[-1]
@@ -198,6 +196,10 @@ class Comparison:
     @cached_property
     def _old(self) -> TrainingRecord | None:
         return checkpoints.of(self.config.output, self.served)
+
+    @property
+    def _has_new_settings(self) -> bool:
+        return self._old is not None and self._old.config != self.training.config
 
     @cached_property
     def _cutoffs(self) -> list[int]:
