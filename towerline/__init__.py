@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from towerline.experiments.trials import compare, metrics
     from towerline.init import propose
     from towerline.jobs import batch, labelling_sheet, negatives, vectors
-    from towerline.overview import status
+    from towerline.operations.overview import status
+    from towerline.operations.remedies import accept, erase, rollback, withdraw
     from towerline.recommender import Recommendation, Recommender
-    from towerline.remedies import accept, erase, rollback, withdraw
     from towerline.stages import evaluate, export, preprocess, run, train
     from transforms.negatives import balanced_negatives
 else:
@@ -29,8 +29,8 @@ else:
         "towerline.jobs": ("batch", "labelling_sheet", "negatives", "vectors"),
         "towerline.recommender": ("Recommendation", "Recommender"),
         "towerline.stages": ("evaluate", "export", "preprocess", "run", "train"),
-        "towerline.remedies": ("accept", "erase", "rollback", "withdraw"),
-        "towerline.overview": ("status",),
+        "towerline.operations.remedies": ("accept", "erase", "rollback", "withdraw"),
+        "towerline.operations.overview": ("status",),
         "towerline.experiments.trials": ("compare", "metrics"),
         "transforms.negatives": ("balanced_negatives",),
     }

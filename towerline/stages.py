@@ -7,7 +7,7 @@ from configs.errors import UserError
 from pipeline.preprocess import status as preprocessing
 from towerline.access import ConfigLike
 from towerline.frames import Frame, save_frames, with_frames
-from towerline.work import Done, session
+from towerline.operations.work import Done, session
 from trainer.export import status as exporting
 from trainer.similar import status as similarity
 from trainer.training import status as training

@@ -12,7 +12,7 @@ from rich.table import Column, Table
 if TYPE_CHECKING:
     import pandas as pd
 
-    from towerline.overview import Status
+    from towerline.operations.overview import Status
     from towerline.recommender import Recommendation
     from trainer.evaluation.record import Evaluation
 

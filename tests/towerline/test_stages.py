@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import towerline
-from towerline import evaluator
+from towerline.operations import evaluator
 from trainer.evaluation.record import Evaluation
 from transforms.storage import versions
 

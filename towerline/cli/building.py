@@ -27,7 +27,7 @@ def run(beam: Context, path: ConfigPath, overrides: Overrides, as_json: AsJson =
     except Rejected as error:
         done, rejection = error.done, error
     if as_json:
-        from towerline.overview import outcome
+        from towerline.operations.overview import outcome
 
         print(outcome(config, done, rejection).model_dump_json(indent=1))
     elif "evaluate" in done:

@@ -1,7 +1,6 @@
 """`compare` and `metrics`: settings and cut-offs tried beside the served model, never over it."""
 
 import shlex
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,6 +23,7 @@ from trainer.training.snapshot import Snapshot, Trial
 from transforms.runtime.environment import check_keras
 from transforms.runtime.exits import storage_errors
 from transforms.runtime.progress import say
+from transforms.storage import temporary
 from transforms.storage.manifest import Manifest
 
 CURRENT = "current config"
@@ -121,7 +121,7 @@ def tried(config: Config, data: Split) -> tuple[Snapshot, Trial, float]:
     from trainer.training.fitting import score
     from trainer.training.stage import trained
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with temporary.folder() as scratch:
         config, start = config.model_copy(update={"output": scratch}), time.monotonic()
         record = trained(config, data.training, None)
         assert record is not None  # This process is its own chief.

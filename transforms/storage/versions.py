@@ -7,16 +7,15 @@ such rename, and there `saved_model.pb` is the last file to arrive and the first
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TypeVar
 
 from apache_beam.io.filesystems import FileSystems
 
 from configs.errors import UserError
-from transforms.storage import files
+from transforms.storage import files, temporary
 
 MODEL = "saved_model.pb"
 RECORD = "assets.extra/towerline.json"
@@ -72,15 +71,15 @@ def next_number(output: str) -> int:
 @contextmanager
 def staging(output: str) -> Iterator[Path]:
     """A local folder in which to assemble a version. What a killed run left is cleared first."""
-    parent = files.join(output, _STAGING) if _is_local(output) else tempfile.mkdtemp()
-    shutil.rmtree(parent, ignore_errors=True)
-    _remove_unfinished(output)
-    try:
-        Path(parent, "new").mkdir(parents=True)
-        yield Path(parent, "new")
-    finally:
-        shutil.rmtree(parent, ignore_errors=True)
-        _remove_unfinished(output)
+    local = nullcontext(files.join(output, _STAGING))
+    with local if _is_local(output) else temporary.folder() as parent:
+        staged = Path(parent, "new")
+        _clear(output)
+        try:
+            staged.mkdir(parents=True)
+            yield staged
+        finally:
+            _clear(output)
 
 
 def publish(staged: Path, output: str, version: int) -> None:
@@ -108,7 +107,7 @@ def on_local_disk(folder: str) -> Iterator[str]:
     if _is_local(folder):
         yield folder
     else:
-        with tempfile.TemporaryDirectory() as local:
+        with temporary.folder() as local:
             copy(folder, local)
             yield local
 
@@ -143,7 +142,10 @@ def _contents(output: str) -> dict[int, set[str]]:
     return contents
 
 
-def _remove_unfinished(output: str) -> None:
+def _clear(output: str) -> None:
+    """Removes what was staged, and any version that is unfinished."""
+    if _is_local(output):
+        shutil.rmtree(files.join(output, _STAGING), ignore_errors=True)
     for version, names in _contents(output).items():
         # The record's name, or the temporary name under which it was being written.
         if MODEL not in names and any(Path(RECORD).name in name for name in names):

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from configs.config import Config
 from configs.errors import DataHeld, PublishRefused, Rejected
 from pipeline.preprocess import status as preprocessing
-from towerline import evaluator
 from towerline.access import ConfigLike, writing
+from towerline.operations import evaluator
 from towerline.report import status as reporting
 from trainer.evaluation import status as evaluation
 from trainer.export import status as exporting

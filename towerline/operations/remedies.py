@@ -8,7 +8,7 @@ from configs.errors import UserError
 from pipeline.events import decisions
 from pipeline.events.erase import erase as erase_events
 from towerline.access import ConfigLike, writing
-from towerline.work import Done, Work, session
+from towerline.operations.work import Done, Work, session
 from trainer.export.release import rollback as rolling_back
 from trainer.export.release.record import Export
 from trainer.training.record import TrainingRecord

@@ -5,7 +5,7 @@ from pydantic import BaseModel, ConfigDict
 from configs.config import Config
 from configs.errors import Rejected, UserError
 from towerline.access import ConfigLike, loaded
-from towerline.work import PENDING, Done
+from towerline.operations.work import PENDING, Done
 from trainer.evaluation import status as evaluation_status
 from trainer.evaluation.intervals import Estimate
 from trainer.evaluation.record import Evaluation

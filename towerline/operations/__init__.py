@@ -1,0 +1,1 @@
+"""Running the stages, watching the result, and mending it."""
