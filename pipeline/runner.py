@@ -15,7 +15,7 @@ from apache_beam.options.pipeline_options import (
     StandardOptions,
     _BeamArgumentParser,
 )
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
 
 from configs.errors import UserError
 
@@ -38,16 +38,25 @@ class _Options(PipelineOptions):
 
 
 class LocalRunner(FnApiRunner):
-    """Beam can sort a stage that reads a collection before the one that writes it.
-
-    Where that collection is also a side input, the side input then arrives empty.
-    """
+    """Beam's local runner, with one fault and one cost taken out."""
 
     def create_stages(self, pipeline_proto: Any) -> tuple[Any, list[Any]]:
+        """Beam can sort a stage that reads a collection before the one that writes it.
+
+        Where that collection is also a side input, the side input then arrives empty.
+        """
         context, stages = super().create_stages(pipeline_proto)
         by_name = {stage.name: stage for stage in stages}
         after = {s.name: [e.name for e in s.must_follow if e.name in by_name] for s in stages}
         return context, [by_name[name] for name in TopologicalSorter(after).static_order()]
+
+    def run_stages(self, stage_context: Any, stages: list[Any]) -> Any:
+        """Without the cache of side inputs, which weighs each of their Python objects."""
+        size, worker_handlers.STATE_CACHE_SIZE_MB = worker_handlers.STATE_CACHE_SIZE_MB, 0
+        try:
+            return super().run_stages(stage_context, stages)
+        finally:
+            worker_handlers.STATE_CACHE_SIZE_MB = size
 
 
 @contextmanager

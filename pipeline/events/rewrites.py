@@ -53,11 +53,14 @@ def fates(
     added = dated & ~np.isin(new_keys, old_keys, assume_unique=True)
     full_days = np.setdiff1d(_substantial(old.day, usual), list(strays))
     anchors = shared & np.isin(old.day, full_days)
+    tail = (old.time > new.time[dated].max(initial=new.time.min())) & ~np.isin(
+        old.day, list(strays)
+    )
 
     start = None
     if anchors.any():
         has_next_day = np.any(new.day[added] > old.day[anchors].max())
-        ends_alike = not has_next_day and new.day[dated].max() >= full_days.max()
+        ends_alike = not has_next_day and tail.mean() < SUBSTANTIAL
         start = _agreement(old, anchors, usual, usual if ends_alike else np.inf)
     if start is None:
         if not only_times_differ():
@@ -69,7 +72,6 @@ def fates(
         lead &= (old.time < start) | (goes_on and lead.sum() > 1)
         is_window = has_moved_on and len(full_days) > 1
         rolled = _rolled_off(old, shared, lead, start, new.time[added], usual, goes_on, is_window)
-        tail = (old.time > new.time[dated].max()) & ~np.isin(old.day, list(strays))
         if rolled:
             fate[lead] = EARLIER
         if rolled or len(_substantial(old.day[tail], usual)) > 1:

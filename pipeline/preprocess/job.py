@@ -3,6 +3,7 @@
 raw files ─► event store ─► checks ─► plan ─► identities ─► by user ─► by day ─► shards ─► manifest
 """
 
+import pickle
 import uuid
 
 import apache_beam as beam
@@ -28,9 +29,10 @@ from transforms.storage.manifest import FittedFeatures
 def build(pipeline: beam.Pipeline, changes: Changes) -> None:
     """Adds the whole job to the pipeline. Its last step writes the draft of the next manifest."""
     work, base = changes.work, changes.base
-    last = pipeline | "Last manifest" >> beam.Create([base], reshuffle=False)
+    # The sources are most of a manifest, and only the store needs them.
+    last = pipeline | "Last manifest" >> _Single(base.model_copy(update={"sources": []}))
     manifest = AsSingleton(last)
-    plan = last | "Plan" >> _Plan(changes, manifest, last | "Store" >> _StoreEvents(changes))
+    plan = last | "Plan" >> _Plan(changes, manifest, pipeline | "Store" >> _StoreEvents(changes))
     planned = plan | "Layout" >> beam.Map(lambda plan: plan.layout)
     layout = AsSingleton(planned)
 
@@ -100,6 +102,11 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
     )
 
 
+def _Single(value: object) -> beam.PTransform:
+    """One element. As bytes, since Beam prints and copies a step's arguments several times."""
+    return beam.Create([pickle.dumps(value)], reshuffle=False) | beam.Map(pickle.loads)
+
+
 @beam.ptransform_fn
 def _Share(elements: beam.PCollection) -> beam.PCollection:
     """Hands the elements out among the workers. Beam's Reshuffle takes far longer to build."""
@@ -112,18 +119,22 @@ def _Share(elements: beam.PCollection) -> beam.PCollection:
 
 
 @beam.ptransform_fn
-def _StoreEvents(last: beam.PCollection, changes: Changes) -> beam.PCollection:
+def _StoreEvents(start: beam.Pipeline, changes: Changes) -> beam.PCollection:
     """Reads the new and changed files, and yields a `Settled` for each path that the store has."""
     work, base = changes.work, changes.base
     read = (
-        last.pipeline
+        start
         | "Files" >> beam.Create(changes.unread, reshuffle=False)
         | "Pieces" >> beam.FlatMap(lambda f: [(work, f, p) for p in pieces(f, work.config.log)])
         | "Share pieces" >> _Share()
         | "Read" >> beam.FlatMapTuple(segments.store_piece)
         | "Key read" >> beam.Map(lambda source: (source.path, (True, source)))
     )
-    stored = last | "Stored sources" >> beam.FlatMap(lambda manifest: manifest.sources)
+    stored = (
+        start
+        | "Stored sources" >> _Single(base.sources)
+        | "Each source" >> beam.FlatMap(lambda each: each)
+    )
     for key, step in (("erased", segments.without_erased), ("where", segments.recounted)):
         if base.sources and work.settings.get(key) != base.settings.get(key):
             stored = stored | f"Share {key}" >> _Share() | f"Apply {key}" >> beam.Map(step, work)

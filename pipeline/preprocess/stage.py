@@ -36,7 +36,8 @@ def preprocess(
         and not amended
     ):
         reading.check(config)
-    folder.sweep(store)
+    if changes.has_leftovers or not changes.base.run:
+        folder.sweep(store)
     if not changes.reasons:
         return
     try:

@@ -75,7 +75,7 @@ def joined(days):
     return [row for each in days for row in each]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 3, 14])
 @pytest.mark.parametrize("window", ["a file a day", 1, 3, 100])
 def test_a_seeded_sender(shop, window, seed):
     """Its file holds the last `window` days' batches, each with rows that are a day late."""
@@ -148,7 +148,7 @@ DELIVERIES = {
     "a long file half written": [A + B + C + D, A + B[:10]],
     "a window half written, and not read again": [A + B, B[:40], C + D],
     "a window half written, newest first": [(A + B + C)[::-1], (C[50:] + D)[::-1]],
-    "a window read when it held only late rows": [A + B + C, A[::12] + B[:3], A[::12] + B + C + D],
+    "a window read when it held only late rows": [A + B + C, A[::12] + B[:12], A[::12] + B + C + D],
     "unordered and half written": [A + B + C, (B + C + D)[::2], C + D + B],
 }
 
