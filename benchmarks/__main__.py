@@ -14,6 +14,7 @@ BENCHMARKS = {
     "evaluation": None,
     "search": None,
     "serving": None,
+    "server": None,
     "startup": None,
     "daily": None,
     "growth": None,

@@ -12,7 +12,7 @@ from trainer.presets import PRESETS
 from transforms.dataset import Dataset
 
 EXAMPLE_BUDGET = 1_000_000  # Epochs stop here, so that the time of a run grows slowly at first.
-MOST_EPOCHS = 6
+MOST_EPOCHS = 4
 
 Negatives = Literal["in-batch", "balanced", "uniform", "skipped", "skipped+uniform"]
 
@@ -26,6 +26,8 @@ class Settings(BaseModel):
     query_tower: str
     item_tower: str
     temperature: float
+    start_scale: float  # the standard deviation of an id's first vector
+    dense_learning_rate: float
     dropout: bool  # on events, inputs and ids
     half_trust: int  # An id with this many examples counts half, and features make up the rest.
     trend: bool  # Whether the loss is given each period's popularity.
@@ -59,7 +61,8 @@ class Settings(BaseModel):
     def _from_format_1(cls, stored: Any) -> Any:
         """It named the preset by one flag."""
         if isinstance(stored, dict) and "paper" in stored:
-            return PRESETS["paper" if stored["paper"] else "default"] | stored
+            then = {"start_scale": 0.05, "dense_learning_rate": 0.002}
+            return PRESETS["paper" if stored["paper"] else "default"] | then | stored
         return stored
 
     @property
@@ -116,7 +119,7 @@ def config_fingerprint(config: Config) -> str:
 
 
 def _batch_size(events: int) -> int:
-    limits = {128: 10_000, 256: 40_000, 512: 150_000, 1024: 300_000, 2048: 1_000_000}
+    limits = {128: 10_000, 256: 25_000, 512: 60_000, 1024: 250_000, 2048: 3_000_000}
     return next((size for size, limit in limits.items() if events < limit), 4096)
 
 

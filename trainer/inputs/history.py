@@ -75,10 +75,15 @@ class History(NamedTuple):
         splits, at = ranges(*self._firsts())
         return splits, tf.gather(self.events.firsts, at)
 
+    def distinct_counts(self) -> tf.Tensor:
+        """[B] float32."""
+        start, stop = self._firsts()
+        return tf.cast(stop - start, tf.float32)
+
     def past(self, noise: Noise | None = None) -> Past:
         """The distinct items. With `noise`, each draw comes from a stretch of them of its own."""
         start, stop = self._firsts()
-        sizes = tf.cast(stop - start, tf.float32)
+        sizes = self.distinct_counts()
         if noise is None:
             splits, at = ranges(start, stop)
             row = row_ids(splits)

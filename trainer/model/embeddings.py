@@ -13,7 +13,6 @@ from trainer.ops.sums import row_sums
 from trainer.settings import Settings
 from transforms.columns import Bags, Entities
 
-START_SCALE = 0.05
 FEATURE_GAIN = 1.3  # Features are shared by many ids, so they can be trusted to move faster.
 
 
@@ -43,7 +42,7 @@ class BagEmbedding(Table):
     """A weighted sum of embeddings: every kind of feature, from a category to a price, is one."""
 
     def __init__(self, name: str, size: int, settings: Settings) -> None:
-        super().__init__(name, size, START_SCALE / 2, settings)
+        super().__init__(name, size, settings.start_scale / 2, settings)
 
     def call(self, splits: tf.Tensor, values: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
         """[n, d], where row r has the tokens `values[splits[r]:splits[r + 1]]`."""
@@ -79,7 +78,9 @@ class EntityEmbedding(Table):
     """
 
     def __init__(self, name: str, entities: Entities, settings: Settings, dropout: float) -> None:
-        super().__init__(name, settings.hash_buckets + len(entities.ids), START_SCALE, settings)
+        super().__init__(
+            name, settings.hash_buckets + len(entities.ids), settings.start_scale, settings
+        )
         self.size, self.buckets = len(entities.ids), settings.hash_buckets
         self.min_count, self.half_trust = settings.min_count, settings.half_trust
         self.dropout = dropout if settings.dropout else 0.0

@@ -34,7 +34,7 @@ class PerceptronTower(Tower):
         self.last = layers.Dense(
             dimensions,
             kernel_initializer=initializers.VarianceScaling(self.output_scale, "fan_in", "uniform"),
-            bias_initializer=initializers.RandomUniform(-0.09, 0.09),  # No output starts at zero.
+            bias_initializer=initializers.RandomUniform(-0.05, 0.05),  # No output starts at zero.
         )
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:

@@ -4,6 +4,7 @@ import numpy as np
 
 from trainer.evaluation.queries import Queries
 from trainer.ops.top import best
+from trainer.rescoring.joins import is_first
 from transforms.arrays import windows
 
 SCORES_AT_ONCE = 1 << 24
@@ -25,17 +26,19 @@ def candidates(
     item_vectors: np.ndarray,
     active: np.ndarray,
     seen: tuple[np.ndarray, np.ndarray] | None,
-    count: int,
+    pool: int,
+    beyond: int,
     joiners: np.ndarray,
 ) -> np.ndarray:
-    """[B, count + ?] identities: the towers' best, best first, and then the joiners.
+    """[B, ?] identities: the towers' best `pool`, the joiners, and the towers' next `beyond`.
 
-    -1 stands where an item is inactive or seen, or is among the best already.
+    -1 stands where an item is inactive or seen, or has come before.
     """
     scores = query_vectors @ item_vectors.T
     scores[:, np.flatnonzero(~active)] = -np.inf
     if seen is not None:
         scores[seen] = -np.inf
-    pool = np.stack([best(row, count) for row in scores])
-    found = np.concatenate([pool, joiners], 1).astype(np.int32)
-    return np.where(np.take_along_axis(scores, found, 1) > -np.inf, found, -1)
+    top = np.stack([best(row, pool + beyond) for row in scores])
+    found = np.concatenate([top[:, :pool], joiners, top[:, pool:]], 1).astype(np.int32)
+    allowed = np.take_along_axis(scores, found, 1) > -np.inf
+    return np.where(allowed & is_first(found).numpy(), found, -1)

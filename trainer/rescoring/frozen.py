@@ -23,7 +23,10 @@ class Rescorer(tf.Module):
         self.pool = pool_size(tables.born.shape[0] - 1)
         self.tables = [tf.Variable(table, trainable=False) for table in tables]
         self.weights = scorer.variables
-        self._parts = lambda: (shape, scorer)  # Behind a function, so that saving traces no layer.
+        self.parts = lambda: (shape, scorer)  # Behind a function, so that saving traces no layer.
+
+    def _parts(self) -> tuple[Shape, Scorer]:
+        return self.parts()
 
     @classmethod
     def load(cls, config: Config) -> Self | None:
@@ -38,7 +41,7 @@ class Rescorer(tf.Module):
             return None
         repeats, event_types = state["shape"].tolist()
         shape = Shape(bool(repeats), event_types)
-        scorer = Scorer(sum(shape.groups().values()), temperature, 0)
+        scorer = Scorer(shape.signals, temperature, 0)
         scorer.restore(within(state, "stage/"))
         neighbours = table_in(within(state, "neighbours/"))
         return cls(tables_of(within(state, "items/"), neighbours), shape, scorer)
@@ -46,10 +49,10 @@ class Rescorer(tf.Module):
     def read(self, query: Query) -> Signals:
         """Its `joiners()` are identities [B, ?], padded with -1, which may repeat."""
         tables = Tables(*map(tf.convert_to_tensor, self.tables))
-        return Signals(tables, self._parts()[0], query.history, query.seed_item)
+        return Signals(tables, self.parts()[0], query.history, query.seed_item)
 
     def scores(
         self, query: Query, signals: Signals, candidates: tf.Tensor, vectors_of: Vectors
     ) -> tf.Tensor:
         """[B, C] for the identities `candidates` [B, C]. The score of -1 means nothing."""
-        return self._parts()[1](signals(query.vector, candidates, vectors_of))
+        return self.parts()[1](signals(query.vector, candidates, vectors_of))

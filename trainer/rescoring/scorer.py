@@ -1,30 +1,18 @@
 """The small network that turns a candidate's signals into its score, and how it is fitted."""
 
-from typing import NamedTuple
-
 import numpy as np
 import tensorflow as tf
 
 from trainer.model.variables import by_path, seeded, untrained
+from trainer.rescoring.examples import NEVER, Examples
 from trainer.training.archive import Arrays
 from trainer.training.checkpoint import restore
 
 UNITS = 48
 BATCH = 128
 LEARNING_RATE = 0.01
-PASSES, MOST_STEPS = 6, 600
-WEIGHT_DECAY = 0.05
-
-
-class Examples(NamedTuple):
-    """Queries with some of their candidates. Candidate 0 is the one that the user chose."""
-
-    signals: np.ndarray  # [Q, C, S] float16
-    offsets: np.ndarray  # [Q, C]: the log of how many candidates each one stands for
-    weights: np.ndarray  # [Q]
-
-    def take(self, rows: np.ndarray) -> "Examples":
-        return Examples(*(column[rows] for column in self))
+PASSES, MOST_STEPS = 8, 400
+WEIGHT_DECAY = 0.7
 
 
 class Scorer(tf.keras.layers.Layer):
@@ -63,35 +51,54 @@ class Fitter:
         self._scorer, self._rng = scorer, np.random.default_rng([seed, 5])
         self._rate = tf.Variable(0.0)
         self._adam = tf.keras.optimizers.legacy.Adam(self._rate.value)
-        shapes: tuple[list, ...] = ([None, None, scorer.signals], [None, None], [None], [])
-        self._step = tf.function(
-            self._take_step, [tf.TensorSpec(s) for s in shapes], autograph=False
+        signals, matrix = (
+            tf.TensorSpec([None, None, scorer.signals], tf.float16),
+            tf.TensorSpec([None, None]),
         )
+        specs = [signals, matrix, matrix, tf.TensorSpec([])]
+        self._step = tf.function(self._take_step, specs, autograph=False)
 
     def fit(self, examples: Examples) -> None:
-        """Goes on from the present weights, in smaller steps the more those have seen already."""
-        scorer, count = self._scorer, len(examples.weights)
-        seen = int(scorer.queries_seen.numpy())
-        if not seen:
-            sample = examples.signals[:2000].astype(np.float32)[examples.offsets[:2000] > -100]
-            scorer.mean.assign(sample.mean(0))
-            scorer.scale.assign(1 / np.maximum(sample.std(0), 0.1))
-        novelty = count / (count + min(seen, 20 * count))
-        steps = min(int(np.ceil(PASSES * novelty**0.5 * count / BATCH)), MOST_STEPS)
-        order = np.concatenate([self._rng.permutation(count) for _ in range(PASSES)])
-        for step in range(steps):
-            signals, *rest = examples.take(order[step * BATCH : (step + 1) * BATCH])
-            rate = LEARNING_RATE * novelty * min((step + 1) / 10, 1 - step / steps)
-            if len(signals):
-                self._step(tf.cast(signals, tf.float32), *rest, np.float32(rate))
+        """From all the examples that there are. It goes on from the present weights."""
+        scorer = self._scorer
+        if not scorer.queries_seen.numpy():
+            sample = examples.take(self._rng.permutation(len(examples.targets))[:1000])
+            signals = sample.signals[sample.offsets > NEVER].astype(np.float32)
+            scorer.mean.assign(signals.mean(0))
+            scorer.scale.assign(1 / np.maximum(signals.std(0), 0.1))
+        self._passes(examples, PASSES, LEARNING_RATE)
+        scorer.queries_seen.assign(len(examples.targets))
+
+    def update(self, examples: Examples) -> None:
+        """From new examples alone. The weights move only part of the way that these call for.
+
+        One day's hits are a few items, whose accidents would otherwise be taken for rules.
+        """
+        scorer, count = self._scorer, len(examples.targets)
+        before = [variable.numpy() for variable in scorer.trainable_variables]
+        self._passes(examples, PASSES // 4, LEARNING_RATE / 3)
+        share = count / (count + min(2 * int(scorer.queries_seen.numpy()), 10 * count))
+        for variable, old in zip(scorer.trainable_variables, before, strict=True):
+            variable.assign(old + share * (variable - old))
         scorer.queries_seen.assign_add(count)
 
+    def _passes(self, examples: Examples, passes: int, rate: float) -> None:
+        order = np.concatenate(
+            [self._rng.permutation(len(examples.targets)) for _ in range(passes)]
+        )
+        steps = min(-(-len(order) // BATCH), MOST_STEPS)
+        for step in range(steps):
+            now = rate * min((step + 1) / 10, 1 - step / steps)
+            self._step(*examples.take(order[step * BATCH : (step + 1) * BATCH]), np.float32(now))
+
     def _take_step(
-        self, signals: tf.Tensor, offsets: tf.Tensor, weights: tf.Tensor, rate: tf.Tensor
+        self, signals: tf.Tensor, offsets: tf.Tensor, targets: tf.Tensor, rate: tf.Tensor
     ) -> None:
         with tf.GradientTape() as tape:
-            losses = -tf.nn.log_softmax(self._scorer(signals) + offsets)[:, 0]
-            loss = tf.reduce_mean(weights * losses)
+            likelihoods = targets * tf.nn.log_softmax(
+                self._scorer(tf.cast(signals, tf.float32)) + offsets
+            )
+            loss = -tf.reduce_sum(likelihoods) / BATCH
         variables = self._scorer.trainable_variables
         gradients = tape.gradient(loss, variables)
         self._rate.assign(rate)

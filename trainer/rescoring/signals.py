@@ -4,21 +4,26 @@ Items are rows of the `Tables` here, so 0 is padding. No op is a branch or a loo
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from trainer.inputs.history import History
-from trainer.ops.ranges import pairs, unpaired
-from trainer.rescoring.tables import ITEM_SIGNALS, Tables
+from trainer.inputs.history import History, Latest
+from trainer.rescoring.joins import heaviest, is_first, matched_sums  # noqa: F401
+from trainer.rescoring.tables import ITEM_SIGNALS, KINDS, Tables
 
-LATEST = 32  # events whose neighbours and likeness count
-OWN_EVENTS = 2000  # events among which a user's own counts are taken
-NEAR_DECAYS = (1.0, 0.85, 0.3)  # An event weighs this much of the one after it.
-OWN_DECAYS = (1.0, 0.998, 0.99, 0.95, 0.7)
+# How many of the latest events each group of signals reads, and what an event weighs against the
+# one after it in each of the group's sums.
+LIKENESS_EVENTS = 16
+NEAR_EVENTS, NEAR_DECAYS = 64, (0.99, 0.85, 0.3)
+KIND_EVENTS, KIND_DECAYS = 300, (0.998, 0.8)
+OWN_EVENTS, OWN_DECAYS = 2000, (1.0, 0.998, 0.99, 0.95, 0.7)
+
+NEAR_SCALE = 30  # makes a typical weight large enough for a logarithm to bend it
 OWN_JOINERS = 200
-NEAR_JOINERS = (32, 16, 8, 8)  # neighbours of the last event, of the one before...
+NEAR_JOINERS = (24, 12, 6, 6)  # neighbours of the last event, of the one before...
 MOST_TYPES = 6  # event types that get signals of their own; later ones share the last
 
 Vectors = Callable[[tf.Tensor], tf.Tensor]
@@ -32,11 +37,23 @@ class Shape(NamedTuple):
     event_types: int
 
     def groups(self) -> dict[str, int]:
-        """How many signals each group has, in order."""
-        near, types = 2 * len(NEAR_DECAYS), self.event_types
-        sizes = {"taste": 1, "forecast": 1, **ITEM_SIGNALS, "release gap": 2, "likeness": 4}
-        sizes |= {"neighbours": near + types, "own": (len(OWN_DECAYS) + 2 * types) * self.repeats}
-        return sizes | {"history length": 1, "last event": types}
+        """How many signals each group has, in order. The first two are the first stage's score."""
+        types = self.event_types
+        return {
+            "taste": 1,
+            "forecast": 1,
+            **ITEM_SIGNALS,
+            "release gap": 2,
+            "likeness": 4,
+            "neighbours": 2 * len(NEAR_DECAYS) + types,
+            "kind": KINDS * len(KIND_DECAYS),
+            "own": (len(OWN_DECAYS) + 2 * types) * self.repeats,
+            "history": 2 + types,
+        }
+
+    @property
+    def signals(self) -> int:
+        return sum(self.groups().values())
 
 
 class Signals:
@@ -47,64 +64,53 @@ class Signals:
     ) -> None:
         self.tables, self.shape, self.history = tables, shape, history
         self.queries = tf.size(history.stop)
-        latest = history.latest(LATEST)
-        cells, size = tf.stack([latest.row, latest.age], 1), [self.queries, LATEST]
-        self.latest = tf.scatter_nd(cells, self.rows(latest.items), size)  # [B, L], newest first
-        self.types = None
-        if shape.event_types:
-            self.types = tf.scatter_nd(
-                cells, self._one_hot(latest.types), [*size, shape.event_types]
-            )
-        if seed_item is not None:  # It counts as the newest event.
-            seed = self.rows(seed_item)[:, None]
-            self.latest = tf.where(seed > 0, tf.concat([seed, self.latest[:, :-1]], 1), self.latest)
-        self.neighbours = tf.gather(tables.neighbours, self.latest)  # [B, L, K]
-        self.own = history.latest(OWN_EVENTS) if shape.repeats else None
-
-    def rows(self, identities: tf.Tensor) -> tf.Tensor:
-        return tf.where(identities < self.tables.born.shape[0] - 1, identities + 1, 0)
+        self._sums = partial(matched_sums, keys_below=tables.born.shape[0])
+        self.near = near = self._with_seed(self._latest(NEAR_EVENTS), seed_item)
+        self.own = self._latest(OWN_EVENTS) if shape.repeats else None
+        cells, size = tf.stack([near.row, near.age], 1), [self.queries, NEAR_EVENTS + 1]
+        self.latest = tf.scatter_nd(cells, near.items, size)[:, :LIKENESS_EVENTS]  # newest first
 
     def joiners(self) -> tf.Tensor:
         """[B, ?] identities, padded with -1: likely items that an inner product may miss."""
-        parts = [self.neighbours[:, age, :count] for age, count in enumerate(NEAR_JOINERS)]
+        neighbours = tf.gather(self.tables.neighbours, self.latest[:, : len(NEAR_JOINERS)])
+        places = [
+            age * neighbours.shape[2] + place
+            for age, count in enumerate(NEAR_JOINERS)
+            for place in range(count)
+        ]
+        parts = [tf.gather(tf.reshape(neighbours, [self.queries, -1]), places, axis=1)]
         parts.append(tf.tile(self.tables.newest[None], [self.queries, 1]))
-        if self.own is not None:
-            parts.append(self._most_frequent())
+        if own := self.own:
+            weights = tf.gather(_decayed(OWN_DECAYS, OWN_EVENTS)[:, 1], own.age)
+            parts.append(heaviest(self.queries, own.row, own.items, weights, OWN_JOINERS))
         return tf.concat(parts, 1) - 1
 
     def __call__(self, query: tf.Tensor, candidates: tf.Tensor, vectors_of: Vectors) -> tf.Tensor:
         """[B, C, signals] for `query` [B, d + 1] and the identities `candidates` [B, C]."""
-        rows, vectors = self.rows(candidates), vectors_of(tf.maximum(candidates, 0))
-        length = tf.math.log1p(
-            tf.cast(tf.minimum(self.history.stop - self.history.start, OWN_EVENTS), tf.float32)
-        )
-        of_query = [length[:, None], *([] if self.types is None else [self.types[:, 0]])]
+        rows, vectors = self._rows(candidates), vectors_of(tf.maximum(candidates, 0))
         taste, likeness = self._cosines(query, vectors, vectors_of)
+        counts = [self._neighbours(rows), self._kinds(rows), *self._own(rows)]
         parts = [
             taste,
             vectors[:, :, -1:] * query[:, None, -1:],
             tf.gather(self.tables.signals, rows),
             self._release_gaps(rows),
             likeness,
-            *self._counts(rows),
-            tf.tile(tf.concat(of_query, 1)[:, None], [1, tf.shape(rows)[1], 1]),
+            tf.math.log(1 + tf.concat(counts, 2)),
+            tf.tile(self._of_history()[:, None], [1, tf.shape(rows)[1], 1]),
         ]
-        signals = tf.concat(parts, 2)
-        return tf.ensure_shape(signals, [None, None, sum(self.shape.groups().values())])
+        return tf.ensure_shape(tf.concat(parts, 2), [None, None, self.shape.signals])
 
     def _cosines(
         self, query: tf.Tensor, vectors: tf.Tensor, vectors_of: Vectors
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """With the query; and with the latest items: the last, two maxima, and a soft count."""
-        latest = (
-            vectors_of(tf.maximum(self.latest - 1, 0))
-            * tf.cast(self.latest > 0, tf.float32)[:, :, None]
-        )
-        without_trend = np.append(np.ones(query.shape[1] - 1, np.float32), np.float32(0))
-        sides = tf.concat([query[:, None], latest], 1) * without_trend
-        cosines = tf.matmul(sides, vectors, transpose_b=True)  # [B, 1 + L, C]
+        real = tf.cast(self.latest > 0, tf.float32)[:, :, None]
+        sides = tf.concat([query[:, None], vectors_of(tf.maximum(self.latest - 1, 0)) * real], 1)
+        without_trend = np.append(np.ones(query.shape[1] - 1), 0).astype(np.float32)
+        cosines = tf.matmul(sides * without_trend, vectors, transpose_b=True)  # [B, 1 + L, C]
         each = cosines[:, 1:]
-        close = tf.math.log1p(10 * tf.reduce_sum(tf.square(tf.square(tf.nn.relu(each))), 1))
+        close = tf.math.log(1 + 10 * tf.reduce_sum(tf.square(tf.square(tf.nn.relu(each))), 1))
         likeness = [cosines[:, 1], tf.reduce_max(cosines[:, 1:5], 1), tf.reduce_max(each, 1), close]
         return cosines[:, 0, :, None], tf.stack(likeness, 2)
 
@@ -115,84 +121,78 @@ class Signals:
         """
         latest = tf.gather(self.tables.born, self.latest)
         newest = tf.reduce_max(tf.where(tf.math.is_nan(latest), -np.inf, latest), 1)
-        gaps = (
-            tf.gather(self.tables.born, rows)[:, :, None]
-            - tf.stack([latest[:, 0], newest], 1)[:, None]
-        )
+        marks = tf.stack([latest[:, 0], newest], 1)
+        gaps = tf.gather(self.tables.born, rows)[:, :, None] - marks[:, None]
         gaps = tf.where(tf.math.is_finite(gaps), gaps, 0.0)
-        return tf.sign(gaps) * tf.math.log1p(tf.abs(gaps))
+        return tf.sign(gaps) * tf.math.log(1 + tf.abs(gaps))
 
-    def _counts(self, rows: tf.Tensor) -> list[tf.Tensor]:
-        """Sums over the latest items' neighbours, and over the user's own events."""
-        query = tf.range(self.queries)
-        keys = [
-            pairs(tf.broadcast_to(query[:, None], tf.shape(rows)), rows),
-            pairs(
-                tf.broadcast_to(query[:, None, None], tf.shape(self.neighbours)), self.neighbours
-            ),
-        ]
-        weights = tf.cast(tf.gather(self.tables.weights, self.latest), tf.float32)
-        weights = tf.reshape(weights, [-1, LATEST, self.neighbours.shape[2], 2])
-        decays = np.array(NEAR_DECAYS, "f") ** np.arange(LATEST, dtype=np.float32)[:, None]
-        spread = np.einsum("ab,ld->labd", np.eye(2, dtype=np.float32), decays).reshape(
-            LATEST, 2, -1
+    def _neighbours(self, rows: tf.Tensor) -> tf.Tensor:
+        """How often a candidate came around the latest items, and after them."""
+        near = self.near
+        weights = tf.cast(tf.gather(self.tables.weights, near.items), tf.float32)  # [n, K, 2]
+        decays = tf.gather(NEAR_SCALE * _decayed(NEAR_DECAYS, NEAR_EVENTS + 1), near.age)
+        factors, channels = [decays, decays], [0] * len(NEAR_DECAYS) + [1] * len(NEAR_DECAYS)
+        if near.types is not None:
+            factors.append(near.types * decays[:, -1:])
+            channels += [1] * self.shape.event_types
+        picked = tf.matmul(tf.reshape(weights, [-1, 2]), np.eye(2, dtype=np.float32)[:, channels])
+        terms = (
+            tf.reshape(picked, [-1, weights.shape[1], len(channels)])
+            * tf.concat(factors, 1)[:, None]
         )
-        near = [tf.einsum("blka,lad->blkd", weights, 30 * np.where(spread > 1e-9, spread, 0))]
-        if self.types is not None:
-            near.append(30 * weights[..., 1:] * (self.types * decays[:, 2:])[:, :, None])
-        terms = [tf.reshape(tf.concat(near, 3), [-1, self.shape.groups()["neighbours"]])]
-        if self.own is not None:
-            keys.append(pairs(self.own.row, self.rows(self.own.items)))
-            terms.append(self._own_terms())
-        keys = [tf.reshape(part, [-1]) for part in keys]
-        cells = tf.size(rows)
-        # The candidates come first, so that every other pair gets a number beyond theirs.
-        numbers = tf.minimum(tf.unique(tf.concat(keys, 0)).idx, cells)
-        of_candidates, *of_terms = tf.split(
-            numbers, [tf.size(part) for part in keys], num=len(keys)
+        return self._sums(rows, near.row, tf.gather(self.tables.neighbours, near.items), terms)
+
+    def _kinds(self, rows: tf.Tensor) -> tf.Tensor:
+        """How often the user had items of each of a candidate's kinds."""
+        past = self._latest(KIND_EVENTS)
+        had, wanted = (tf.gather(self.tables.kinds, items) for items in (past.items, rows))
+        decays = tf.gather(_decayed(KIND_DECAYS, KIND_EVENTS), past.age)
+        terms = decays[:, None] * tf.cast(had > 0, tf.float32)[:, :, None]
+        sums = self._sums(tf.reshape(wanted, [self.queries, -1]), past.row, had, terms)
+        return tf.reshape(sums, [self.queries, -1, KINDS * len(KIND_DECAYS)])
+
+    def _own(self, rows: tf.Tensor) -> list[tf.Tensor]:
+        """How often the user had the candidate itself, where repeats count."""
+        if (own := self.own) is None:
+            return []
+        terms = tf.gather(3 * _decayed(OWN_DECAYS, OWN_EVENTS), own.age)
+        if own.types is not None:
+            terms = tf.concat([terms, own.types * terms[:, :1], own.types * terms[:, -1:]], 1)
+        return [self._sums(rows, own.row, own.items[:, None], terms[:, None])]
+
+    def _of_history(self) -> tf.Tensor:
+        """[B, ?]: its length in events and in distinct items, and the type of its last event."""
+        events = tf.cast(tf.minimum(self.history.stop - self.history.start, OWN_EVENTS), tf.float32)
+        parts = [tf.math.log(1 + tf.stack([events, self.history.distinct_counts()], 1))]
+        if (near := self.near).types is not None:
+            last = near.types * tf.cast(near.age == 0, tf.float32)[:, None]
+            parts.append(tf.math.unsorted_segment_sum(last, near.row, self.queries))
+        return tf.concat(parts, 1)
+
+    def _latest(self, length: int) -> Latest:
+        """With items as rows of the tables, and types one-hot."""
+        latest, count = self.history.latest(length), self.shape.event_types
+        types = tf.one_hot(tf.minimum(latest.types, count - 1), count) if count else None
+        return latest._replace(items=self._rows(latest.items), types=types)
+
+    def _with_seed(self, latest: Latest, seed_item: tf.Tensor | None) -> Latest:
+        """The item on screen counts as the newest event."""
+        if seed_item is None:
+            return latest
+        seeds = self._rows(seed_item)
+        age = latest.age + tf.gather(tf.cast(seeds > 0, tf.int32), latest.row)
+        types = None if latest.types is None else tf.pad(latest.types, [[0, self.queries], [0, 0]])
+        items, row = (
+            tf.concat([latest.items, seeds], 0),
+            tf.concat([latest.row, tf.range(self.queries)], 0),
         )
-        of_candidates = tf.reshape(of_candidates, tf.shape(rows))
-        sums = (
-            tf.math.unsorted_segment_sum(t, n, cells + 1)
-            for t, n in zip(terms, of_terms, strict=True)
-        )
-        return [tf.math.log1p(tf.gather(each, of_candidates)) for each in sums]
+        return Latest(items, types, row, tf.pad(age, [[0, self.queries]]))
 
-    def _own_terms(self) -> tf.Tensor:
-        assert self.own is not None
-        decayed = np.array(OWN_DECAYS, "f") ** np.arange(OWN_EVENTS, dtype=np.float32)[:, None]
-        terms = tf.gather(np.where(decayed > 1e-9, 3 * decayed, 0), self.own.age)
-        if self.types is None:
-            return terms
-        types = self._one_hot(self.own.types)
-        return tf.concat([terms, types * terms[:, :1], types * terms[:, -1:]], 1)
-
-    def _most_frequent(self) -> tf.Tensor:
-        """[B, OWN_JOINERS]: each user's own items by decayed count."""
-        assert self.own is not None
-        distinct, which = tf.unique(pairs(self.own.row, self.rows(self.own.items)))
-        query, items = unpaired(distinct)
-        counts = tf.math.unsorted_segment_sum(
-            0.998 ** tf.cast(self.own.age, tf.float32), which, tf.size(items)
-        )
-        column = tf.range(tf.size(query)) - tf.gather(
-            tf.searchsorted(query, tf.range(self.queries)), query
-        )
-        cells = tf.stack([query, column], 1)
-        size = [self.queries, tf.maximum(tf.reduce_max(column) + 1, OWN_JOINERS)]
-        top = tf.math.top_k(tf.scatter_nd(cells, counts, size), OWN_JOINERS, sorted=False).indices
-        return tf.gather(tf.scatter_nd(cells, items, size), top, batch_dims=1)
-
-    def _one_hot(self, types: tf.Tensor) -> tf.Tensor:
-        count = self.shape.event_types
-        return tf.one_hot(tf.minimum(types, count - 1), count)
+    def _rows(self, identities: tf.Tensor) -> tf.Tensor:
+        return tf.where(identities < self.tables.born.shape[0] - 1, identities + 1, 0)
 
 
-def is_first(candidates: tf.Tensor) -> tf.Tensor:
-    """[B, C]: true where a row names an item for the first time, and false for padding."""
-    shape = tf.shape(candidates)
-    keys = pairs(tf.broadcast_to(tf.range(shape[0])[:, None], shape), candidates)
-    which = tf.unique(tf.reshape(keys, [-1])).idx
-    places = tf.range(tf.size(which))
-    first = tf.gather(tf.math.unsorted_segment_min(places, which, tf.size(which)), which)
-    return tf.reshape(first == places, shape) & (candidates >= 0)
+def _decayed(decays: tuple[float, ...], events: int) -> np.ndarray:
+    """[age, decays]. Tiny weights are 0, as denormal numbers are slow."""
+    weights = np.array(decays) ** np.arange(events)[:, None]
+    return np.where(weights > 1e-9, weights, 0).astype(np.float32)

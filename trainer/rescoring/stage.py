@@ -2,28 +2,31 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
+from scipy.sparse import csr_array
+from scipy.special import log_softmax
 
 from trainer.evaluation.queries import Queries
 from trainer.inputs.held_out import model_inputs
 from trainer.inputs.history import Events, History
 from trainer.ops.threads import blas_threads
 from trainer.rescoring.candidates import SCORES_AT_ONCE, candidates, pool_size, seen_pairs
-from trainer.rescoring.scorer import Examples, Fitter, Scorer
-from trainer.rescoring.signals import Shape, Signals, is_first
+from trainer.rescoring.examples import Examples, sample
+from trainer.rescoring.scorer import Fitter, Scorer
+from trainer.rescoring.signals import Shape, Signals
 from trainer.rescoring.tables import Tables
 from trainer.settings import Settings
 from trainer.training.archive import Arrays
 
-CHUNK = 64  # queries at a time, whose signals stay in a core's cache
-SAMPLED = 96  # candidates of an example
+CHUNK = 32  # queries at a time, whose signals stay in a core's cache
 FEWEST_EXAMPLES = 100
 CHECKED_SHARE = 0.125  # of the examples, on which the scorer is judged before it learns them
+SHARPNESS = (0.5, 0.7, 0.85, 1.0, 1.2)  # The first stage is judged at the best of these.
+MOST_CHECKED = 3000
 MEMORY = 0.9  # of the evidence so far, at each new judgement
-NEVER = -1e4
 
 T = TypeVar("T")
 
@@ -43,38 +46,43 @@ class SecondStage:
     ) -> None:
         self._settings, self._shape, self._active = settings, shape, active
         self._has_seed_item = has_seed_item
-        self.scorer = Scorer(sum(shape.groups().values()), settings.temperature, settings.seed)
+        self.scorer = Scorer(shape.signals, settings.temperature, settings.seed)
         self._fitter = Fitter(self.scorer, settings.seed)
         self._waiting: list[Examples] = []
-        self.evidence = np.zeros(2)
-        """Sums over queries it had not learned: what it gained in log rank, and the squares."""
-        traced = partial(tf.function, autograph=False, reduce_retracing=True)
-        self._joiners, self._signals = traced(self._joiners_of), traced(self._signals_of)
-        self._scores = traced(self.scorer.call)
+        self._all: Examples | None = None  # that it has learned, unless it came from a checkpoint
+        self.evidence = np.zeros(())
+        """The log-likelihood that it gained over the first stage, on queries it had not learned."""
+        self._scores = tf.function(
+            self.scorer.call, [tf.TensorSpec([None, None, shape.signals])], autograph=False
+        )
+        self._traced: tuple[Callable, Callable] | None = None
 
     @property
     def helps(self) -> bool:
         return helps(self.evidence)
 
-    def collect(self, moment: Moment) -> None:
-        """Keeps examples of the queries whose target is among their candidates."""
-        self._waiting += self._by_chunk(moment, partial(self._examples, moment))
+    def collect(self, moment: Moment, targets: csr_array) -> None:
+        """Keeps examples of the queries that have any of their `targets` among the candidates."""
+        self._waiting += self._by_chunk(moment, partial(self._examples, targets))
 
     def learn(self) -> None:
-        """Learns the examples that wait, some of them only after it was judged on them."""
-        count = sum(len(part.weights) for part in self._waiting)
-        if count < FEWEST_EXAMPLES:
+        """Learns the collected examples, after it is judged on some that are new to it."""
+        if sum(len(part.targets) for part in self._waiting) < FEWEST_EXAMPLES:
             return
-        examples = Examples(*map(np.concatenate, zip(*self._waiting, strict=True)))
-        self._waiting = []
-        examples = examples._replace(weights=examples.weights / examples.weights.mean())
-        unseen = np.arange(count)
+        new, self._waiting = Examples.joined(self._waiting), []
+        rows = np.arange(len(new.targets))[::-1]
         if not self.scorer.queries_seen.numpy():
-            unseen, first = np.split(unseen[::-1], [int(CHECKED_SHARE * count)])
-            self._fitter.fit(examples.take(first))
-        gains = self._gains(examples.take(unseen[:4000]))
-        self.evidence = self.evidence * [MEMORY, MEMORY**2] + [gains.sum(), gains @ gains]
-        self._fitter.fit(examples.take(unseen))
+            checked, first = np.split(rows, [int(CHECKED_SHARE * len(rows))])
+            self._fitter.fit(new.take(first))
+            self._judge(new.take(checked))
+            self._all = new
+            return
+        self._judge(new.take(rows[:: 1 + len(rows) // MOST_CHECKED]))
+        if self._all is None:
+            self._fitter.update(new)
+        else:
+            self._all = Examples.joined([self._all, new])
+            self._fitter.fit(self._all)
 
     def lists(self, moment: Moment, depth: int) -> np.ndarray:
         """[Q, depth]: each query's best items, padded with -1."""
@@ -89,8 +97,15 @@ class SecondStage:
 
         depth = min(depth, len(self._active))
         beyond = max(depth - pool_size(len(self._active)), 0)
+        queries, vectors = moment.queries, moment.query_vectors
+        # The events of a basket ask the same question.
+        keys = np.column_stack(
+            [queries.past_starts, queries.past_ends, queries.seed_item, vectors[:, :4]]
+        )
+        _, first, same = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+        moment = moment._replace(queries=queries.take(first), query_vectors=vectors[first])
         parts = self._by_chunk(moment, ranked, beyond)
-        return np.concatenate([np.zeros((0, depth), np.int32), *parts])
+        return np.concatenate([np.zeros((0, depth), np.int32), *parts])[same]
 
     def state(self) -> Arrays:
         return self.scorer.state() | {"evidence": self.evidence}
@@ -105,70 +120,77 @@ class SecondStage:
         inputs, events = model_inputs(queries)
         vectors = tf.constant(moment.item_vectors)
 
-        def one(rows: np.ndarray) -> T:
-            asked = (
-                moment.tables,
-                events,
-                inputs.start[rows],
-                inputs.stop[rows],
-                inputs.seed_item[rows],
-            )
-            query = moment.query_vectors[rows]
-            seen = seen_pairs(queries.take(rows)) if self._settings.exclude_seen else None
-            joiners = self._joiners(*asked).numpy()
-            found = candidates(
-                query, moment.item_vectors, self._active, seen, pool + beyond, joiners
-            )
-            first, tail, joining = np.split(found, [pool, pool + beyond], 1)
-            found = np.concatenate([first, joining, tail], 1)
-            found = np.where(is_first(found), found, -1)
-            return work(rows, found, lambda some: self._signals(*asked, query, some, vectors))
+        def asked(rows: np.ndarray) -> tuple:
+            columns = (inputs.start, inputs.stop, inputs.seed_item)
+            return moment.tables, events, *(tf.constant(column[rows]) for column in columns)
 
-        size = int(np.clip(SCORES_AT_ONCE // len(self._active), 16, CHUNK))
+        joiners, signals = self._functions(asked(np.arange(0)), vectors)
+
+        def one(rows: np.ndarray) -> T:
+            arguments, query = asked(rows), moment.query_vectors[rows]
+            seen = seen_pairs(queries.take(rows)) if self._settings.exclude_seen else None
+            joining = joiners(*arguments).numpy()
+            found = candidates(
+                query, moment.item_vectors, self._active, seen, pool, beyond, joining
+            )
+            rest = tf.constant(query), vectors
+            return work(rows, found, lambda some: signals(*arguments, *rest, tf.constant(some)))
+
+        size = int(np.clip(SCORES_AT_ONCE // len(self._active), 8, CHUNK))
         chunks = [
             np.arange(at, min(at + size, len(queries))) for at in range(0, len(queries), size)
         ]
         with blas_threads() as (threads, _):
-            return [*map(one, chunks[:1]), *threads.map(one, chunks[1:])]  # The first one traces.
+            return list(threads.map(one, chunks))
 
     def _examples(
-        self, moment: Moment, rows: np.ndarray, found: np.ndarray, signals: Callable
+        self, targets: csr_array, rows: np.ndarray, found: np.ndarray, signals: Callable
     ) -> Examples:
-        """The target, and a uniform sample of the other candidates."""
         rng = np.random.default_rng([self._settings.seed, 4, rows[0]])
-        is_target = found == moment.queries.item[rows, None]
-        turn = rng.random(found.shape, np.float32) + (found < 0) - 2 * is_target
-        sample = np.take_along_axis(found, np.argsort(turn, 1)[:, :SAMPLED], 1)
-        sample = np.pad(sample, [(0, 0), (0, SAMPLED - sample.shape[1])], constant_values=-1)
-        others = np.maximum([(part >= 0).sum(1) - 1 for part in (found, sample)], 1)
-        offsets = np.where(sample >= 0, np.log(others[0] / others[1])[:, None], NEVER)
-        offsets[:, 0] = 0
-        assert moment.queries.reward is not None
-        weights = np.minimum(moment.queries.reward[rows], 1e9)
-        every = Examples(tf.cast(signals(sample), tf.float16).numpy(), offsets.astype("f"), weights)
-        return every.take(is_target.any(1))
+        chosen = targets[rows[:, None], found].toarray() * (found >= 0)
+        items, *rest = sample(found, chosen, rng)
+        every = Examples(tf.cast(signals(items), tf.float16).numpy(), *rest)
+        return every.take(chosen.any(1))
 
-    def _gains(self, examples: Examples) -> np.ndarray:
-        """By how much the scorer lowers the logarithm of each target's rank."""
-        signals, stands_for = tf.cast(examples.signals, tf.float32), np.exp(examples.offsets)
-        both = signals.numpy()[:, :, :2].sum(2), self._scores(signals).numpy()
-        first, second = (np.log(((s >= s[:, :1]) * stands_for).sum(1)) for s in both)
-        return (first - second) * examples.weights
+    def _judge(self, examples: Examples) -> None:
+        def likelihood(logits: np.ndarray) -> float:
+            return float(np.sum(examples.targets * log_softmax(logits + examples.offsets, 1)))
 
-    def _read(
-        self, tables: Tables, events: Events, start: tf.Tensor, stop: tf.Tensor, seed: tf.Tensor
-    ) -> Signals:
-        history = History(events, start, stop)
-        return Signals(tables, self._shape, history, seed if self._has_seed_item else None)
+        signals = tf.cast(examples.signals, tf.float32)
+        first = signals.numpy()[:, :, :2].sum(2) / self._settings.temperature
+        alone = max(likelihood(first * sharpness) for sharpness in SHARPNESS)
+        gain = likelihood(self._scores(signals).numpy()) - alone
+        self.evidence = np.array(MEMORY * self.evidence + gain)
 
-    def _joiners_of(self, *asked: tf.Tensor) -> tf.Tensor:
-        return self._read(*asked).joiners()
+    def _functions(self, asked: tuple, vectors: tf.Tensor) -> tuple[Callable, Callable]:
+        """The joiners and the signals as graphs, traced once for arguments like these."""
 
-    def _signals_of(self, *arguments: tf.Tensor) -> tf.Tensor:
-        *asked, query, found, vectors = arguments
-        return self._read(*asked)(query, found, partial(tf.gather, vectors))
+        def read(tables: Tables, events: Events, *query: tf.Tensor) -> Signals:
+            seed_item = query[2] if self._has_seed_item else None
+            return Signals(tables, self._shape, History(events, *query[:2]), seed_item)
+
+        def signals(*arguments: Any) -> tf.Tensor:
+            *asked, query, vectors, found = arguments
+            return read(*asked)(query, found, partial(tf.gather, vectors))
+
+        if self._traced is None:
+            tables, *rest = asked
+            any_length = tf.nest.map_structure(
+                lambda t: t if t is None else tf.TensorSpec([None], t.dtype), rest
+            )
+            specs = [tf.nest.map_structure(tf.TensorSpec.from_tensor, tables), *any_length]
+            more = [tf.TensorSpec([None, vectors.shape[1]])] * 2 + [
+                tf.TensorSpec([None, None], tf.int32)
+            ]
+            self._traced = (
+                tf.function(lambda *a: read(*a).joiners(), autograph=False).get_concrete_function(
+                    *specs
+                ),
+                tf.function(signals, autograph=False).get_concrete_function(*specs, *more),
+            )
+        return self._traced
 
 
 def helps(evidence: np.ndarray) -> bool:
     """Whether the scorer has ranked unseen queries better than the first stage alone."""
-    return bool(evidence[0] > 0)
+    return bool(evidence > 0)

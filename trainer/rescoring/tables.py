@@ -8,10 +8,13 @@ import tensorflow as tf
 from trainer.ops.top import best
 from trainer.trend.counts import HALF_LIVES, MINUTE, Counts
 from trainer.trend.forecast import Forecast
+from transforms.arrays import first_of_run
+from transforms.columns import Bags
 from transforms.cooccurrence.neighbours import Neighbours
 
 HOUR = 60 * MINUTE
 NEWEST = 48
+KINDS, FEWEST_OF_A_KIND = 4, 2  # An item has so many kinds, each shared by at least so many items.
 ITEM_SIGNALS = {
     "trend": HALF_LIVES + 1,
     "age": 4,
@@ -24,12 +27,15 @@ class Tables(NamedTuple):
 
     signals: tf.Tensor  # [1 + N, ?]: see `ITEM_SIGNALS`
     born: tf.Tensor  # [1 + N]: the release or else the first event, in hours from now; or NaN
+    kinds: tf.Tensor  # [1 + N, KINDS]: see `kinds_of`
     neighbours: tf.Tensor  # [1 + N, K]: rows
     weights: tf.Tensor  # [1 + N, K, 2]: around, and after
     newest: tf.Tensor  # rows: the items released closest to now, where release times are known
 
 
-def item_columns(counts: Counts, forecast: Forecast, dated: np.ndarray) -> dict[str, np.ndarray]:
+def item_columns(
+    counts: Counts, forecast: Forecast, dated: np.ndarray, kinds: np.ndarray
+) -> dict[str, np.ndarray]:
     """The tables that follow from the counts. `dated` marks active items with a release time."""
     age, seen_for = forecast.ages() / HOUR, (counts.until - counts.first_time) / HOUR
     signals = [
@@ -45,6 +51,7 @@ def item_columns(counts: Counts, forecast: Forecast, dated: np.ndarray) -> dict[
     return {
         "signals": np.pad(np.array(signals, np.float32).T, [(1, 0), (0, 0)]),
         "born": np.append(np.nan, -np.where(np.isnan(age), seen_for, age)).astype(np.float32),
+        "kinds": np.pad(kinds, [(1, 0), (0, 0)]),
         "newest": items[best(-np.abs(age[items]), NEWEST)].astype(np.int32) + 1,
     }
 
@@ -55,3 +62,26 @@ def tables_of(columns: dict[str, np.ndarray], neighbours: Neighbours) -> Tables:
         "weights": np.pad(neighbours.weights().astype(np.float16), [(1, 0), (0, 0), (0, 0)]),
     }
     return Tables(**{name: tf.constant(array) for name, array in (columns | near).items()})
+
+
+def kinds_of(features: Bags) -> np.ndarray:
+    """[N, KINDS]: numbers for each item's kinds, or 0.
+
+    They are its rarest feature tokens that other items share, after the pair of the rarest two,
+    which is often a product line.
+    """
+    items = len(features.splits) - 1
+    owner = np.repeat(np.arange(items), np.diff(features.splits))
+    holders = np.bincount(features.values, minlength=features.size)[features.values]
+    shared = np.flatnonzero(holders >= FEWEST_OF_A_KIND)
+    shared = shared[np.argsort(owner[shared] << 32 | holders[shared], kind="stable")]
+    place = np.arange(len(shared)) - first_of_run(owner[shared])
+    shared, place = shared[place < KINDS], place[place < KINDS]
+    kinds = np.zeros((items, KINDS), np.int32)
+    kinds[owner[shared], place] = features.values[shared] + 1
+    line = np.where(kinds[:, 1] > 0, kinds[:, 0].astype(np.int64) << 32 | kinds[:, 1], 0)
+    kinds = np.column_stack([line, kinds[:, :-1]])
+    # Numbered from 1 by how many items have them. No more kinds than items keep a number.
+    names, numbers, sizes = np.unique(kinds, return_inverse=True, return_counts=True)
+    ranks = np.argsort(np.argsort(-sizes * (names > 0), kind="stable")) + 1
+    return np.where((names > 0) & (ranks <= items), ranks, 0).astype(np.int32)[numbers]

@@ -15,8 +15,6 @@ from trainer.training.archive import Arrays
 from trainer.training.checkpoint import restore, restore_model
 from trainer.training.distribution import Cluster
 
-DENSE_LEARNING_RATE = 0.002
-
 
 class Optimiser:
     """Adagrad for embedding tables, which touches only a batch's rows, and Adam for the rest."""
@@ -32,7 +30,7 @@ class Optimiser:
         dense = {path: v for path, v in trainable.items() if path not in sparse}
         self._groups = [
             (RowAdagrad(model.settings.learning_rate), sparse),
-            (tf.keras.optimizers.legacy.Adam(DENSE_LEARNING_RATE), dense),
+            (tf.keras.optimizers.legacy.Adam(model.settings.dense_learning_rate), dense),
         ]
         self._slots = {}
         with cluster.strategy.scope():

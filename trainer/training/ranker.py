@@ -4,13 +4,16 @@ import numpy as np
 
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import DEPTH, ranks
+from trainer.rescoring.examples import baskets
 from trainer.rescoring.neighbours import NeighbourCounts
 from trainer.rescoring.signals import MOST_TYPES, Shape
 from trainer.rescoring.stage import Moment, SecondStage
-from trainer.rescoring.tables import item_columns, tables_of
+from trainer.rescoring.tables import item_columns, kinds_of, tables_of
 from trainer.training.archive import Arrays, prefixed, within
 from trainer.training.learner import Learner
 from trainer.training.snapshot import Snapshot, Trial
+
+BASKET_EVENTS = 30  # events sampled for each query wanted, as a basket is one query
 
 
 class Ranker:
@@ -71,11 +74,16 @@ class TwoStageRanker(Ranker):
         self._neighbours = NeighbourCounts(
             learner.dataset, learner.pasts, len(learner.active), counted
         )
+        self._kinds = kinds_of(catalogue.features)
         self._dated = catalogue.active & ~np.isnan(catalogue.released_at) & learner.dataset.timed
 
     def collect(self, since: int, until: int, limit: int) -> None:
-        queries = self.learner.queries(since, until, limit)
-        self.stage.collect(self._moment(queries, self.learner.vectors(queries)))
+        learner = self.learner
+        events = learner.queries(since, until, BASKET_EVENTS * limit)
+        assert events.reward is not None
+        weights, rng = learner.counts.rewards.weights(events.reward), learner.rng(3, len(events))
+        queries, targets = baskets(events, weights, len(learner.active), limit, rng)
+        self.stage.collect(self._moment(queries, learner.vectors(queries)), targets)
 
     def learn(self) -> None:
         self.stage.learn()
@@ -92,7 +100,7 @@ class TwoStageRanker(Ranker):
 
     def _columns(self) -> Arrays:
         self._neighbours.advance(self.learner.counts.until)
-        return item_columns(self.learner.counts, self.learner.forecast, self._dated)
+        return item_columns(self.learner.counts, self.learner.forecast, self._dated, self._kinds)
 
     def _moment(self, queries: Queries, vectors: tuple[np.ndarray, np.ndarray]) -> Moment:
         return Moment(queries, *vectors, tables_of(self._columns(), self._neighbours.table))

@@ -20,8 +20,8 @@ from trainer.training.snapshot import Snapshot, Trial
 from transforms.dataset import Dataset
 
 VALIDATION_QUERIES = 3000
-CUTS = 2  # moments in each hold-out at which the second stage collects examples
-EXAMPLES = 8000  # the most queries that it collects from one hold-out, or in one update
+CUTS, FAST_CUTS = 2, 4  # moments in each hold-out at which the second stage collects examples
+EXAMPLES = 6000  # the most queries that it collects from one hold-out, or in one update
 TRIAL_SHARE = 0.25  # of the newest day, held back from an update until the gate's trial is done
 TRIAL_QUERIES = 4000
 MOST_STAGES = 31  # of one update
@@ -50,9 +50,11 @@ def first_run(ranker: Ranker, evaluate: Evaluate, saved: str, may_save: bool) ->
     learner.monitor.say(f"keeping epoch {best_epoch}, and finishing on the newest events")
     replay = Replay(learner, validation_from, -(-best_epoch // 2), "finish")
 
+    cuts = (FAST_CUTS if learner.forecast.is_fast else CUTS) if settings.rescore else 1
+
     def finish(since: int, until: int) -> None:
-        for start, stop in pairwise(_cuts(dataset, since, until, CUTS if settings.rescore else 1)):
-            ranker.collect(start, until, EXAMPLES // CUTS)
+        for start, stop in pairwise(_cuts(dataset, since, until, cuts)):
+            ranker.collect(start, until, EXAMPLES // cuts)
             replay.learn(start, stop)
         ranker.learn()
 

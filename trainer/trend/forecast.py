@@ -16,16 +16,22 @@ BACKTEST_SHARE = 0.01  # of the log, and at most a week
 WORTHWHILE = 0.02  # what a shorter half-life must add to the log-likelihood of an event
 AGE_STEP, AGE_BANDS = 5 * MINUTE, 24  # Each band of age is twice as wide as the one before.
 TRUSTED_EVENTS = 20  # A group's own record counts half after so many events.
-YEAR = 365.25 * 24 * 60 * MINUTE
+DAY = 24 * 60 * MINUTE
+YEAR = 365.25 * DAY
 _GROUPS = 2 * 2 * 2 * AGE_BANDS  # without or with events, with or without a date, early or late
 
 
 class Backtest(NamedTuple):
-    """One stretch of the log, by item."""
+    """A forecast, and the events of up to a day after it, by item."""
 
+    since: int
     group: np.ndarray
-    expected: np.ndarray
+    share: np.ndarray
     observed: np.ndarray
+
+    @property
+    def expected(self) -> np.ndarray:
+        return self.share * self.observed.sum()
 
 
 class Forecast:
@@ -38,7 +44,7 @@ class Forecast:
         shape = (len(released), bags.size)
         self._tokens = csr_array((np.abs(bags.weights), bags.values, bags.splits), shape)
         timeline = counts.timeline
-        week = timeline.usual_events_in(7 * 24 * 60 * MINUTE)
+        week = timeline.usual_events_in(7 * DAY)
         self._stretch = max(min(BACKTEST_SHARE * timeline.events, week), 100)
         self._tests: deque[Backtest] = deque(maxlen=BACKTESTS + 2)
         self._likelihood = np.zeros(HALF_LIVES + 1)  # a mean over events, by half-lives used
@@ -62,6 +68,11 @@ class Forecast:
             new = group < _GROUPS // 2
             share[new] *= self._lift_by_kind(lift)[new]
         return share / share.sum()
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether popularity moves so fast that the shortest half-lives forecast best."""
+        return self._depth() >= HALF_LIVES - 1
 
     def ages(self) -> np.ndarray:
         """Microseconds since each item's release: negative before it, and NaN where unknown."""
@@ -95,6 +106,7 @@ class Forecast:
     def _backtest(self, until: int) -> None:
         counts = self._counts
         shares, group, before = self._cascade(), self._groups(), counts.totals()
+        since = counts.until
         counts.advance(until)
         observed = (counts.totals() - before) * self._active
         known = group >= _GROUPS // 2
@@ -103,9 +115,12 @@ class Forecast:
             likelihood = np.log(shares[:, hit] / (shares @ known)[:, None]) @ observed[hit] / events
             self._tested += events
             self._likelihood += (likelihood - self._likelihood) * events / self._tested
-        expected = shares[self._depth()] * self._active
-        expected *= observed.sum() / max(expected.sum(), 1e-9)
-        self._tests.append(Backtest(group.astype(np.int16), expected, observed.astype("f")))
+        share = shares[self._depth()] * self._active
+        share /= max(share.sum(), 1e-9)
+        self._tests.append(Backtest(since, group.astype(np.int16), share, np.zeros_like(share)))
+        for test in self._tests:
+            if test.since > since - DAY:
+                test.observed[:] += observed
 
     def _lift_by_group(self) -> np.ndarray:
         """Observed over expected events. A small group leans on all new, or all known, items."""
