@@ -16,6 +16,8 @@ Request = Mapping[str, Any]
 """By input: an array, or a list with one value or one list for each row."""
 EVENT_TYPES = {"history": "history_events", "recent": "recent_events"}
 """The input that gives a type to each entry of another."""
+_ON_THIS_THREAD = tf.compat.v1.RunOptions(inter_op_thread_pool=-1)
+"""One row's steps follow each other, so other threads would only add the time to wake them."""
 
 
 class Served:
@@ -26,9 +28,7 @@ class Served:
         """
         if has_scann_op():
             import scann  # noqa: F401  Registers its op.
-        options = tf.compat.v1.ConfigProto(
-            device_count={"GPU": 0}
-        )  # The graph runs on the CPU alone.
+        options = tf.compat.v1.ConfigProto(device_count={"GPU": 0})  # It runs on the CPU alone.
         if not optimised:
             graph = options.graph_options
             graph.rewrite_options.disable_meta_optimizer = True
@@ -64,7 +64,7 @@ class Served:
             if types in specs and types not in request:
                 feeds[specs[types].name] = missing(specs[types], *feeds[specs[items].name].shape)
         fetches = {name: info.name for name, info in self.signatures[signature].outputs.items()}
-        return self._session.run(fetches, feeds)
+        return self._session.run(fetches, feeds, _ON_THIS_THREAD if rows == 1 else None)
 
 
 def missing(spec: tf.TensorSpec, rows: int, width: int = 1) -> np.ndarray:

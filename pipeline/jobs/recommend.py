@@ -6,13 +6,12 @@ as a caller would, and writes one file for the range.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from apache_beam.io.filesystems import FileSystems
 from apache_beam.utils.shared import Shared
 
 from configs.config import Config
@@ -31,8 +30,16 @@ ROWS_PER_FILE = 2_500_000
 CELLS_PER_CALL = 200_000
 _OURS = re.compile(r"recommendations-\d{5,}-of-\d{5,}\.(parquet|csv)")
 Format = Literal["parquet", "csv"]
-Piece = tuple[int, np.ndarray, np.ndarray, np.ndarray]
-"""A stored file's number, and the times, users and items of some of its events."""
+
+
+class _Events(NamedTuple):
+    """Some positive events of the stored file with this number."""
+
+    number: int
+    time: np.ndarray
+    user: np.ndarray
+    item: np.ndarray
+    event: np.ndarray
 
 
 def batch(
@@ -61,15 +68,16 @@ def batch(
     stored = [span.file for span in dataset.manifest.spans]
 
     with beam_job(beam_flags) as job:
-        pieces = (
+        events = (
             job
             | "List stored events" >> beam.Create(enumerate(stored))
-            | "Split by user" >> beam.FlatMap(_pieces, dataset.store, users_per_file)
+            | "Split by user"
+            >> beam.FlatMap(_by_range, dataset.store, users_per_file, bool(dataset.event_types))
         )
         # So that a range of users with no events gets its file too.
         empty = job | "List ranges" >> beam.Create((part, _no_events()) for part in range(parts))
         _ = (
-            (pieces, empty)
+            (events, empty)
             | "Join" >> beam.Flatten()
             | "Group by range" >> beam.GroupByKey()
             | "Recommend"
@@ -79,25 +87,26 @@ def batch(
     root = files.join(to, "")
     files.remove(*(p for p in files.listing(to) if _OURS.fullmatch(p.removeprefix(root))))
     paths = [files.join(to, name) for name in names]
-    FileSystems.rename(unfinished, paths)
+    files.rename(unfinished, paths)
     say(f"Wrote each user's top {k:,} to {to}.")
     return paths
 
 
-def _no_events() -> Piece:
-    return -1, np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32)
+def _no_events() -> _Events:
+    return _Events(-1, np.zeros(0, np.int64), *np.zeros((3, 0), np.int32))
 
 
-def _pieces(
-    numbered: tuple[int, Stored], store: Store, users_per_file: int
-) -> Iterator[tuple[int, Piece]]:
+def _by_range(
+    numbered: tuple[int, Stored], store: Store, users_per_file: int, has_types: bool
+) -> Iterator[tuple[int, _Events]]:
     number, file = numbered
-    events = store.read(file, ["time", "user", "item", "label"])
-    time, user, item, label = (column.to_numpy() for column in events.columns)
+    events = store.read(file, ["time", "user", "item", "label", *["event"] * has_types])
+    time, user, item, label, *types = (column.to_numpy() for column in events.columns)
+    event = types[0] if types else np.zeros(len(item), np.int8)
     positives = np.flatnonzero(label & (user >= 0))
     for part, rows in groups(user[positives] // users_per_file):
         rows = positives[rows]
-        yield part, (number, time[rows], user[rows], item[rows])
+        yield part, _Events(number, time[rows], user[rows], item[rows], event[rows])
 
 
 class _Loaded:
@@ -127,10 +136,10 @@ class _Recommend(beam.DoFn):
     def setup(self) -> None:
         self.loaded = self.shared.acquire(lambda: _Loaded(self.dataset, self.version))
 
-    def process(self, group: tuple[int, Iterable[Piece]]) -> None:
-        part, pieces = group
-        ordered = sorted(pieces, key=lambda piece: piece[0])
-        time, user, item = (np.concatenate([p[column] for p in ordered]) for column in (1, 2, 3))
+    def process(self, group: tuple[int, Iterable[_Events]]) -> None:
+        part, events = group
+        _, *columns = zip(*sorted(events, key=lambda some: some.number), strict=True)
+        time, user, item, event = map(np.concatenate, columns)
         order = np.argsort(time, kind="stable")
         order = order[stable_order(user[order])]
 
@@ -139,7 +148,7 @@ class _Recommend(beam.DoFn):
         splits = np.searchsorted(user[order], first + np.arange(len(ids) + 1))
         present = ids != ""  # An erased user's id is empty.
         table = self._recommend(
-            ids[present], splits[:-1][present], splits[1:][present], item[order]
+            ids[present], splits[:-1][present], splits[1:][present], item[order], event[order]
         )
         with files.writing(self.paths[part]) as file:
             if self.format == "csv":
@@ -148,7 +157,12 @@ class _Recommend(beam.DoFn):
                 pq.write_table(table, file, use_dictionary=["user", "rank"], write_statistics=False)
 
     def _recommend(
-        self, users: np.ndarray, starts: np.ndarray, stops: np.ndarray, items: np.ndarray
+        self,
+        users: np.ndarray,
+        starts: np.ndarray,
+        stops: np.ndarray,
+        items: np.ndarray,
+        events: np.ndarray,
     ) -> pa.Table:
         starts = np.maximum(starts, stops - MAX_WIDTH)
         found, scores, owners = [], [np.zeros(0, np.float32)], [np.zeros(0, np.int64)]
@@ -156,6 +170,10 @@ class _Recommend(beam.DoFn):
             splits, positions = windows(starts[rows], stops[rows])
             history = as_ids(self.loaded.items, padded(splits, items[positions]))
             request = {"user_id": users[rows], "history": history, "k": np.full(len(rows), self.k)}
+            if types := self.dataset.event_types:
+                request["history_events"] = as_ids(
+                    pa.array(types), padded(splits, events[positions])
+                )
             answer = self.loaded.model.call("recommend_filtered", request)
             found.append(pa.array(answer["item_ids"].ravel(), pa.binary()).view(pa.string()))
             scores.append(answer["scores"].ravel())

@@ -1,6 +1,5 @@
 """Puts the trained model and a tuned index together, and saves them as one version's files."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +12,10 @@ from trainer.export import warmup
 from trainer.export.filters import attributes
 from trainer.export.filters.inverted import InvertedIndex
 from trainer.export.graph import Found, exporting
+from trainer.export.index import layout
 from trainer.export.index.choice import Demand, Tuning, first_choice, tune
 from trainer.export.index.exact import Index, Vectors
+from trainer.export.index.leaves import LeafIndex
 from trainer.export.model.listing import Listing
 from trainer.export.model.pasts import StoredPasts
 from trainer.export.model.ranking import Behaviour, Ranker
@@ -34,7 +35,7 @@ from trainer.similar import lists
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
 from transforms.features.graph import FeatureTransform
-from transforms.storage import versions
+from transforms.storage import temporary, versions
 from transforms.storage.store import write_table
 
 QUERIES = 1000
@@ -51,7 +52,7 @@ def assemble(
     def excluded(queries: Queries) -> np.ndarray:
         return seen(queries)[:, : None if config.exclude_seen else 0]
 
-    with exporting(), tempfile.TemporaryDirectory() as assets:
+    with exporting(), temporary.folder() as assets:
         is_exact = first_choice(config.index, int(catalogue.active.sum())) == "exact"
         stored, tuned_on, checked_on = _from_log(config, dataset, is_exact)
         trained, rescorer = load_model(config), Rescorer.load(config)
@@ -63,16 +64,22 @@ def assemble(
         del trained
         gate.check_finite(vectors, towers, *([rescorer.weights] if rescorer else []))
 
-        def candidates(queries: Queries, embedded: np.ndarray) -> Candidates:
+        def candidates(
+            part: Queries, embedded: np.ndarray, best: Found | None = None
+        ) -> Candidates:
+            had, has_seed_item = excluded(part), names.has_seed_item
             if rescorer is None:
-                return nearest(vectors, embedded, excluded(queries), k)
-            had = excluded(queries)
-            return rescored(rescorer, vectors, queries, embedded, had, names.has_seed_item)
+                return nearest(vectors, embedded, had, k)
+            return rescored(rescorer, vectors, part, embedded, had, has_seed_item, best)
 
         demand = Demand(tuning_queries, excluded(tuned_on), rescorer.pool if rescorer else 0)
         if rescorer and not is_exact:
-            demand = replace(demand, favourites=candidates(tuned_on, tuning_queries).favourites(k))
-        index, tuning = tune(config.index, vectors, demand, config.seed)
+            best = vectors.top(tuning_queries, 2 * max(k, rescorer.pool))
+            favourites = candidates(tuned_on, tuning_queries, best).favourites(k)
+            demand = replace(demand, favourites=favourites, best=best)
+        listed = catalogue.ids.filter(catalogue.active)
+        earlier = None if is_exact else layout.newest(config.output, listed)
+        index, tuning = tune(config.index, vectors, demand, config.seed, earlier)
         requests = list(names.requests(checked_on))
         expected = Expected(requests, queries, candidates(checked_on, queries), names.items)
 
@@ -92,6 +99,8 @@ def assemble(
     active = vectors.order[: vectors.size]
     items = pa.table({"id": catalogue.ids, "title": catalogue.titles}).take(active)
     write_table(str(folder / versions.ITEMS), items)
+    if isinstance(index, LeafIndex):
+        layout.write(folder, index.partition)
     specs = {name: inputs for name, (_, inputs) in signatures.items()}
     warming = warmup.requests(specs, items["id"][0].as_py(), k)
     warmup.write(folder, warming, catalogue.attributes.column_names)

@@ -99,7 +99,7 @@ def step(
     return call
 
 
-def map_rows(function: Callable[..., Found], batch: Sequence[tf.Tensor]) -> Found:
+def map_rows(function: Callable[..., Found], batch: Sequence[tf.Tensor], rank: int = 1) -> Found:
     """Calls a `step` on each row of a batch. Rows run side by side, each on one thread.
 
     One row's ops take microseconds, and TensorFlow would otherwise split each across threads that
@@ -112,8 +112,18 @@ def map_rows(function: Callable[..., Found], batch: Sequence[tf.Tensor]) -> Foun
         arguments=list(batch),
         captured_inputs=body.captured_inputs,
         output_types=[tf.int32, tf.float32],
-        output_shapes=[[None], [None]],
+        output_shapes=[[None] * rank] * 2,
         f=body,
         max_intra_op_parallelism=1,
     )
     return Found(items, scores)
+
+
+def map_chunks(function: Callable[[tf.Tensor], Found], rows: tf.Tensor, most: int) -> Found:
+    """Like `map_rows`, for a `step` that takes the numbers of up to `most` of so many `rows`."""
+    chunks = (rows + (most - 1)) // most
+    size = (rows + chunks - 1) // chunks
+    numbers = tf.minimum(tf.range(chunks * size), rows - 1)  # The last row fills the last chunk.
+    found = map_rows(function, [tf.reshape(numbers, [chunks, size])], rank=2)
+    shape = tf.stack([chunks * size, tf.shape(found.items)[2]])
+    return Found(*(tf.reshape(part, shape)[:rows] for part in found))

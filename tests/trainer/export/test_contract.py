@@ -23,6 +23,7 @@ from trainer.export.model.retriever import Retriever
 from trainer.export.model.saving import save
 from trainer.export.model.signatures import Model
 from trainer.export.release.publishing import withheld_lines
+from trainer.inputs.history import History
 from trainer.model.frozen import Query
 from transforms.served import Served
 
@@ -63,7 +64,8 @@ class Towers(tf.Module):
 
     def read(self, user, *_):
         vectors = np.vstack([STRANGER, USER_VECTORS])
-        return Query(tf.gather(vectors, self.users.lookup(user) + 1), None, None)
+        history = History(None, *[tf.zeros_like(user, tf.int32)] * 2)
+        return Query(tf.gather(vectors, self.users.lookup(user) + 1), history, None)
 
     def item(self, ids, features):
         return tf.gather(ITEM_VECTORS, tf.maximum(self.identify(ids), 0))
@@ -90,7 +92,8 @@ def exported(kind, folder, rescorer=None):
     behaviour = Behaviour(K, True, tuning.ladder, tuning.similar_ladder)
     ranker = Ranker(retriever, Listing(stored.order, pa.array(IDS)), behaviour, rescorer)
     whole = Model(Towers(), {}, ranker)
-    save(whole.by_name(), whole, folder / "1")
+    signatures = {name: s for name, s in whole.by_name().items() if name != "explain"}
+    save(signatures, whole, folder / "1")
     model = Served(str(folder / "1"))
 
     def call(signature, **request):

@@ -24,7 +24,7 @@ from transforms.dataset import Dataset
 from transforms.storage import versions
 
 SIGNATURES = {"serving_default", "recommend_filtered", "similar_items", "embed_query", "embed_item"}
-SIGNATURES |= {"recommend_user"}
+SIGNATURES |= {"recommend_user", "explain"}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The library has another name elsewhere.")
@@ -85,7 +85,7 @@ def test_saved_model_load_takes_the_documented_names(finished_run, model):
             request["require"] = np.array([[b"price<30"]], object)
         answer = loaded.signatures[name](**{n: tf.constant(v) for n, v in request.items()})
         for output, values in model.call(name, request).items():
-            if output == "item_ids":
+            if values.dtype == object:
                 assert values[0, 0] and (answer[output].numpy() == values).all()
             else:
                 np.testing.assert_allclose(answer[output], values, atol=1e-5)

@@ -1,15 +1,21 @@
 """Catalogues that are awkward to partition, and the choice of an index."""
 
+from pathlib import Path
+
 import numpy as np
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 
 from configs.errors import UserError
 from configs.serving import Index
 from trainer.export import status
-from trainer.export.index import choice, exact
+from trainer.export.index import choice, exact, layout
 from trainer.export.index.exact import ExactIndex, Vectors
+from trainer.export.index.partition import partition
 from trainer.export.index.recall import is_among, recalls
+from transforms.storage import versions
+from transforms.storage.store import write_table
 
 RNG = np.random.default_rng(0)
 QUERIES = RNG.normal(size=(60, 8)).astype(np.float32)
@@ -58,6 +64,33 @@ def test_the_search_deepens_until_it_finds_what_a_second_stage_prefers():
         return is_among(favourites, found).mean()
 
     assert recall() < 0.95 <= recall(favourites=favourites)
+
+
+def test_a_partition_is_adjusted_while_that_is_nearly_as_good(tmp_path):
+    rng = np.random.default_rng(3)
+    centres = rng.normal(size=(20, 8))
+    values = (centres[np.arange(3300) % 20] + 0.3 * rng.normal(size=(3300, 8))).astype(np.float32)
+    first, ids = partition(values[:3000], QUERIES, 0), pa.array(np.arange(3300).astype(str))
+    folder = Path(versions.path(str(tmp_path), 1))
+    write_table(str(folder / versions.ITEMS), pa.table({"id": ids.take(first.items)}))
+    assert layout.newest(str(tmp_path), ids) is None
+    (folder / versions.MODEL).touch(), (folder / versions.RECORD).touch()
+    assert layout.newest(str(tmp_path), ids) is None
+    layout.write(folder, first)
+
+    def next_day(values, ids):
+        grown = partition(values, QUERIES, 0, layout.newest(str(tmp_path), ids))
+        assert sorted(grown.items) == list(range(len(values)))
+        return grown
+
+    drifted = values + 0.02 * rng.normal(size=values.shape).astype(np.float32)
+    adjusted = next_day(drifted[100:], ids[100:])  # Some items have left, and others are new.
+    assert adjusted.built == first.built
+    cells = np.repeat(adjusted.cells.centres, np.diff(adjusted.cells.splits), 0)
+    errors = ((drifted[100:][adjusted.items] - cells) ** 2).sum(1)
+    assert errors[adjusted.items >= 2900].mean() < 1.3 * errors.mean()
+    assert next_day(rng.permutation(values), ids).built[0] == 3300  # A model trained afresh.
+    assert next_day(values[:2000], ids[:2000]).built[0] == 2000
 
 
 def test_exact_search_in_chunks_equals_a_sort(monkeypatch):

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from configs import serving
+from trainer.export.graph import Found
 from trainer.export.index.exact import ExactIndex, Index, Vectors, similar_queries
+from trainer.export.index.partition import Layout
 from trainer.export.index.recall import is_among
 from trainer.export.index.tuning import WORTHWHILE_SHARE, Rung, Tuner, build_index
 from trainer.export.status import has_scann
@@ -28,6 +30,8 @@ class Demand:
     """How many items a second stage asks for."""
     favourites: np.ndarray | None = None
     """[Q, ?]: the identities that it puts first. They can be harder to find than the others."""
+    best: Found | None = None
+    """Each query's exact best rows, twice as many as it asks for, where they are known already."""
 
 
 @dataclass(frozen=True)
@@ -52,19 +56,22 @@ def tune(
     vectors: Vectors,
     demand: Demand,
     seed: int,
+    earlier: Layout | None = None,
 ) -> tuple[Index, Tuning]:
     """The index that meets a demand at the least cost. May reorder `vectors`."""
     kind, k = first_choice(settings, vectors.size), max(settings.k, demand.pool)
     informed = demand.queries[:, :-1].any(1)  # The others never reach the index.
     informed |= ~informed.any()
     queries = demand.queries[informed]
-    best = vectors.top(queries, 2 * k)
+    best = demand.best or vectors.top(demand.queries, 2 * k)
+    best = Found(*(part[informed] for part in best))
     identities = vectors.order[best.items]
     spare = _spare(is_among(identities[:, :k], demand.seen[informed]).sum(1), k)
 
     tuner = exact = Tuner(ExactIndex(vectors), vectors, settings.target_recall)
     if kind != "exact":
-        tuner = Tuner(build_index(kind, vectors, queries, seed), vectors, settings.target_recall)
+        index = build_index(kind, vectors, queries, seed, earlier)
+        tuner = Tuner(index, vectors, settings.target_recall)
     rows = vectors.rows()
     ladder = tuner.ladder(queries, k, spare, best=best._replace(items=rows[identities]))
     if demand.favourites is not None and not isinstance(tuner.index, ExactIndex):

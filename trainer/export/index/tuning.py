@@ -9,7 +9,7 @@ import numpy as np
 from trainer.export.graph import Found
 from trainer.export.index.exact import ExactIndex, Index, Vectors
 from trainer.export.index.leaves import LeafIndex
-from trainer.export.index.partition import partition
+from trainer.export.index.partition import Layout, partition
 from trainer.export.index.planning import Plan
 from trainer.export.index.recall import assured, is_among, recalls
 from trainer.export.index.scann_op import LEAF_MISSES, MIN_ITEMS, ScannOpIndex
@@ -35,10 +35,12 @@ class Rung(NamedTuple):
     kept: int
 
 
-def build_index(kind: str, vectors: Vectors, queries: np.ndarray, seed: int) -> Index:
+def build_index(
+    kind: str, vectors: Vectors, queries: np.ndarray, seed: int, earlier: Layout | None = None
+) -> Index:
     """An index of the catalogue, shaped for requests like `queries`."""
     if kind == "scann":
-        return LeafIndex(vectors, partition(vectors.array(), queries, seed))
+        return LeafIndex(vectors, partition(vectors.array(), queries, seed, earlier))
     if kind == "scann-op" and vectors.size >= MIN_ITEMS:
         return ScannOpIndex(vectors.array(), seed)
     return ExactIndex(vectors)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.filters.inverted import Conditions
-from trainer.export.graph import IN_ORDER, NO_SCORE, NOBODY, Found, column, step
+from trainer.export.graph import IN_ORDER, NO_SCORE, NOBODY, Found, column, map_chunks, step
 from trainer.export.index.exact import similar_queries
 from trainer.export.index.tuning import Rung
 from trainer.export.model.listing import Listing
@@ -15,6 +15,9 @@ from trainer.export.model.retriever import Retriever
 from trainer.model.frozen import Query
 from trainer.model.variables import take
 from trainer.rescoring.frozen import Rescorer
+
+CHUNK = 16
+"""Rows that are rescored together, whose signals stay in a core's cache."""
 
 
 @dataclass(frozen=True)
@@ -47,19 +50,26 @@ class Ranker(tf.Module):
         retriever, ladder = self.retriever, self.behaviour.ladder
         wanted = retriever.wanted(query.vector, excluded, require)
         first = retriever.search(query.vector, ladder[0], fixed=True)
-        first = retriever.meeting(first, wanted.conditions)
         if self.rescorer is None:
-            return retriever.top(first, k, wanted, ladder)
+            (items,) = retriever.meeting(wanted.conditions, first.items)
+            return retriever.top(Found(items, first.scores), k, wanted, ladder)
 
-        size = min(self.rescorer.pool, retriever.vectors.size)
+        joiners = step(self._joiners, executor=IN_ORDER)(query)
+        items, joiners = retriever.meeting(wanted.conditions, first.items, joiners)
+        first, size = Found(items, first.scores), min(self.rescorer.pool, retriever.vectors.size)
         pool = retriever.top(first, tf.fill(tf.shape(k), size), wanted, ladder).items
-        best = step(self._rescore, executor=IN_ORDER)(query, pool, k, excluded, wanted.conditions)
+        width, rescore = tf.reduce_max(k), step(self._rescore, executor=IN_ORDER)
+
+        def chunk(rows: tf.Tensor) -> Found:
+            return rescore(rows, query, [pool, joiners], k, excluded, width)
+
+        best = map_chunks(chunk, tf.size(k), CHUNK)
 
         def continued() -> Found:
             rest = retriever.top(first, k, wanted, ladder)
             return retriever.first_k(_followed(best, rest), k, excluded)[0]
 
-        return tf.cond(tf.reduce_max(k) > size, continued, lambda: best)
+        return tf.cond(width > size, continued, lambda: best)
 
     def similar(self, seeds: tf.Tensor) -> Found:
         """[B, k], for the rows `seeds` [B, 1]. A short labelled list is filled from the tower."""
@@ -74,21 +84,34 @@ class Ranker(tf.Module):
             found, _ = retriever.first_k(_followed(listed, found), k, seeds)
         return found
 
-    def _rescore(
-        self, query: Query, pool: tf.Tensor, k: tf.Tensor, excluded: tf.Tensor, met: Conditions
-    ) -> Found:
-        """The best k of the pool and of the joiners that qualify as it does."""
+    def _joiners(self, query: Query) -> tf.Tensor:
         assert self.rescorer is not None
-        retriever, listing, signals = self.retriever, self.listing, self.rescorer.read(query)
+        return self.listing.rows(self.rescorer.read(query).joiners())
+
+    def _rescore(
+        self,
+        rows: tf.Tensor,
+        query: Query,
+        candidates: list[tf.Tensor],
+        k: tf.Tensor,
+        excluded: tf.Tensor,
+        width: tf.Tensor,
+    ) -> Found:
+        """For these rows of the batch: the best k of the candidates that are allowed."""
+        assert self.rescorer is not None
+        retriever, listing, own = self.retriever, self.listing, partial(tf.gather, indices=rows)
 
         def vectors_of(identities: tf.Tensor) -> tf.Tensor:
             return retriever.vectors.of(listing.rows(identities))
 
-        joiners = retriever.attributes.meeting(listing.rows(signals.joiners()), met)
-        items = tf.concat([pool, joiners], 1)
+        vector, history, seed_item = query
+        history = history._replace(start=own(history.start), stop=own(history.stop))
+        query = Query(own(vector), history, None if seed_item is None else own(seed_item))
+        items, k = tf.concat(list(map(own, candidates)), 1), own(k)
+        signals = self.rescorer.read(query)
         scores = self.rescorer.scores(query, signals, listing.identities(items), vectors_of)
-        scores = tf.where(retriever.allowed(items, excluded), scores, NO_SCORE)
-        count = tf.minimum(tf.reduce_max(k), tf.shape(items)[1])
+        scores = tf.where(retriever.allowed(items, own(excluded)), scores, NO_SCORE)
+        count = tf.minimum(width, tf.shape(items)[1])
         top = tf.math.top_k(scores, count)
         is_kept = (top.values > NO_SCORE) & (tf.range(count) < column(k))
         items = tf.gather(items, top.indices, batch_dims=1)

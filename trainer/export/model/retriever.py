@@ -92,11 +92,13 @@ class Retriever(tf.Module):
         pairs = zip(self.popular, found, strict=True)
         return Found(*(tf.where(is_stranger, popular[: rung[0]], own) for popular, own in pairs))
 
-    def meeting(self, found: Found, conditions: Conditions) -> Found:
-        """With NOBODY in place of the items that fail a condition of their row."""
-        filtered = tf.size(conditions.rows) > 0
-        met = tf.cond(filtered, lambda: self._meeting(found.items, conditions), lambda: found.items)
-        return Found(met, found.scores)
+    def meeting(self, conditions: Conditions, *lists: tf.Tensor) -> list[tf.Tensor]:
+        """The `lists` [B, ?], with NOBODY in place of items that fail a condition of their row."""
+
+        def met() -> list[tf.Tensor]:
+            return [self._meeting(items, conditions) for items in lists]
+
+        return tf.nest.flatten(tf.cond(tf.size(conditions.rows) > 0, met, lambda: list(lists)))
 
     def top(self, first: Found, k: tf.Tensor, wanted: Wanted, ladder: Sequence[Rung]) -> Found:
         """[B, max k], from what the ladder's `first` rung found that meets the conditions."""
@@ -172,8 +174,9 @@ class Retriever(tf.Module):
         """Searches at each rung in turn until the row is full. Says whether it is still short."""
 
         def climb(turn: tf.Tensor, *_: object) -> tuple[tf.Tensor, Found, tf.Tensor]:
-            found = self.search(wanted.queries, tf.unstack(tf.gather(rungs, turn)))
-            found, short = self.first_k(self.meeting(found, wanted.conditions), k, wanted.excluded)
+            items, scores = self.search(wanted.queries, tf.unstack(tf.gather(rungs, turn)))
+            met = Found(self._meeting(items, wanted.conditions), scores)
+            found, short = self.first_k(met, k, wanted.excluded)
             return turn + 1, found, tf.size(short) > 0
 
         scalar, matrix = tf.TensorShape([]), tf.TensorShape([None, None])

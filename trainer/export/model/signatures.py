@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from trainer.export.graph import IN_ORDER, Found, column, spec, step, traced
 from trainer.export.model.checks import Specs, Tensors
+from trainer.export.model.explanation import explained
 from trainer.export.model.pasts import StoredPasts
 from trainer.export.model.ranking import Ranker
 from trainer.export.model.saving import Signature
@@ -47,6 +48,7 @@ class Model(tf.Module):
             "similar_items": {"item_id": ONE},
             "embed_query": query,
             "embed_item": {"item_id": ONE} | features,
+            "explain": query | {"item_id": ONE},
         }
         if self.pasts:
             inputs["recommend_user"] = {RECENT.get(n, n): s for n, s in query.items()} | FILTERS
@@ -75,6 +77,10 @@ class Model(tf.Module):
     def embed_item(self, request: Tensors) -> Tensors:
         features = self.features(request) if self.features else None
         return {"embedding": self.towers.item(request["item_id"], features)}
+
+    def explain(self, request: Tensors) -> Tensors:
+        query = self._query({name: request[name] for name in self._query_specs()})
+        return explained(self.ranker, query, self._rows(column(request["item_id"])))
 
     def _query_specs(self) -> Specs:
         specs = {"user_id": ONE, "history": LIST}

@@ -8,7 +8,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from trainer.evaluation.queries import Queries
-from trainer.export.graph import NO_SCORE
+from trainer.export.graph import NO_SCORE, Found
 from trainer.export.index.exact import Vectors
 from trainer.export.index.recall import is_among
 from trainer.inputs.held_out import model_inputs
@@ -39,21 +39,24 @@ class Expected:
     ids: pa.Array  # by identity
 
 
-def nearest(vectors: Vectors, queries: np.ndarray, seen: np.ndarray, count: int) -> Candidates:
-    """[Q, count]: each query's exact best identities apart from those `seen`, and their scores."""
+def nearest(
+    vectors: Vectors, queries: np.ndarray, seen: np.ndarray, count: int, best: Found | None = None
+) -> Candidates:
+    """[Q, count]: each query's exact best items apart from those `seen`.
+
+    The queries' `best` rows may be given. Only a query for which they are too few is searched.
+    """
     items = np.full((len(queries), count), -1, np.int32)
     scores = np.full(items.shape, NO_SCORE, np.float32)
-    short = np.arange(len(queries))
-    for spare in (min(count, seen.shape[1]), seen.shape[1]):  # Few queries need the second.
-        for row, found, own in zip(short, *vectors.top(queries[short], count + spare), strict=True):
-            kept = np.flatnonzero(~np.isin(vectors.order[found], seen[row]))[:count]
-            items[row, : len(kept)], scores[row, : len(kept)] = (
-                vectors.order[found[kept]],
-                own[kept],
-            )
-        short = np.flatnonzero(items[:, -1] < 0)
-        if not len(short) or count + spare >= vectors.size:
-            break
+
+    def fill(rows: np.ndarray, top: Found) -> None:
+        for row, found, own in zip(rows, vectors.order[top.items], top.scores, strict=True):
+            kept = np.flatnonzero(~np.isin(found, seen[row]))[:count]
+            items[row, : len(kept)], scores[row, : len(kept)] = found[kept], own[kept]
+
+    fill(np.arange(len(queries)), best or vectors.top(queries, 2 * count))
+    if len(short := np.flatnonzero(items[:, -1] < 0)):
+        fill(short, vectors.top(queries[short], count + seen.shape[1]))
     return Candidates(items, scores)
 
 
@@ -64,6 +67,7 @@ def rescored(
     query_vectors: np.ndarray,
     seen: np.ndarray,
     has_seed_item: bool,
+    best: Found | None = None,
 ) -> Candidates:
     """[Q, ?]: each query's pool and joiners, and the second stage's scores."""
     inputs, events = model_inputs(queries)
@@ -71,7 +75,7 @@ def rescored(
     query = Query(tf.constant(query_vectors), history, inputs.seed_item if has_seed_item else None)
     signals = rescorer.read(query)
     pool, joiners = (
-        nearest(vectors, query_vectors, seen, rescorer.pool).items,
+        nearest(vectors, query_vectors, seen, rescorer.pool, best).items,
         signals.joiners().numpy(),
     )
     items = np.hstack([pool, joiners])
