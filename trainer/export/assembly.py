@@ -38,9 +38,11 @@ from transforms.features.graph import FeatureTransform
 from transforms.storage import temporary, versions
 from transforms.storage.store import write_table
 
-QUERIES = 1000
+QUERIES = 800
 """To tune an approximate index on, and to measure its recall."""
-QUERIES_IF_EXACT = 160
+QUERIES_IF_EXACT = 200
+RESCORED_QUERIES = 256
+"""Of those that are tuned on, to learn which items the second stage prefers."""
 
 
 def assemble(
@@ -75,7 +77,11 @@ def assemble(
         demand = Demand(tuning_queries, excluded(tuned_on), rescorer.pool if rescorer else 0)
         if rescorer and not is_exact:
             best = vectors.top(tuning_queries, 2 * max(k, rescorer.pool))
-            favourites = candidates(tuned_on, tuning_queries, best).favourites(k)
+            some = np.arange(min(len(tuned_on), RESCORED_QUERIES))
+            of_some = Found(*(part[some] for part in best))
+            favourites = candidates(tuned_on.take(some), tuning_queries[some], of_some).favourites(
+                k
+            )
             demand = replace(demand, favourites=favourites, best=best)
         listed = catalogue.ids.filter(catalogue.active)
         earlier = None if is_exact else layout.newest(config.output, listed)

@@ -13,7 +13,7 @@ from transforms.columns import Bags
 from transforms.dataset import Dataset
 from transforms.served import as_ids, padded
 
-TUNING_SHARE = 0.6
+TUNING_SHARE = 0.75
 STRANGER_EVERY = 16
 LONGEST_PAST = 1000
 BATCH = 200

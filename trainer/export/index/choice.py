@@ -29,7 +29,7 @@ class Demand:
     pool: int = 0
     """How many items a second stage asks for."""
     favourites: np.ndarray | None = None
-    """[Q, ?]: the identities that it puts first. They can be harder to find than the others."""
+    """The identities that it puts first, for the first queries. They can be the harder to find."""
     best: Found | None = None
     """Each query's exact best rows, twice as many as it asks for, where they are known already."""
 
@@ -64,8 +64,8 @@ def tune(
     informed |= ~informed.any()
     queries = demand.queries[informed]
     best = demand.best or vectors.top(demand.queries, 2 * k)
-    best = Found(*(part[informed] for part in best))
-    identities = vectors.order[best.items]
+    reach = vectors.order[best.items]
+    identities = reach[informed]
     spare = _spare(is_among(identities[:, :k], demand.seen[informed]).sum(1), k)
 
     tuner = exact = Tuner(ExactIndex(vectors), vectors, settings.target_recall)
@@ -73,11 +73,12 @@ def tune(
         index = build_index(kind, vectors, queries, seed, earlier)
         tuner = Tuner(index, vectors, settings.target_recall)
     rows = vectors.rows()
-    ladder = tuner.ladder(queries, k, spare, best=best._replace(items=rows[identities]))
+    ladder = tuner.ladder(queries, k, spare, best=Found(rows[identities], best.scores[informed]))
     if demand.favourites is not None and not isinstance(tuner.index, ExactIndex):
-        favourites = demand.favourites[informed]
-        in_reach = is_among(favourites, identities[:, : ladder[0].count])
-        ladder = tuner.deepened(ladder, queries, rows[np.where(in_reach, favourites, -1)])
+        some = slice(len(demand.favourites))
+        in_reach = is_among(demand.favourites, reach[some, : ladder[0].count])
+        wanted = rows[np.where(in_reach & informed[some, None], demand.favourites, -1)]
+        ladder = tuner.deepened(ladder, demand.queries[some], wanted)
     if settings.kind == "auto" and ladder[0].depth > WORTHWHILE_SHARE * tuner.index.leaves:
         tuner = exact
     if tuner is exact:  # A longer list costs exact search little, and a second search a lot.

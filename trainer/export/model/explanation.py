@@ -25,7 +25,7 @@ def explained(ranker: Ranker, query: Query, rows: tf.Tensor) -> Tensors:
         names, score = ["taste", "forecast"], tf.reduce_sum(terms, 1)
         effects = tf.stack([score - terms[:, -1], terms[:, -1]], 1)
     else:
-        shape, scorer = ranker.rescorer._parts()
+        shape, scorer = ranker.rescorer.parts()
         groups = {name: size for name, size in shape.groups().items() if size}
         # Row 0 changes nothing, and each other row makes one group usual.
         is_usual = np.repeat(np.eye(1 + len(groups), dtype=bool)[:, 1:], [*groups.values()], 1)

@@ -29,7 +29,7 @@ from trainer.export.graph import (
 )
 from trainer.export.index.exact import ExactIndex, Index, Vectors, stranger
 from trainer.export.index.tuning import Rung
-from trainer.rescoring.signals import is_first
+from trainer.rescoring.joins import is_first
 
 SELECTIVE = 32
 """A filter that one item in this many meets goes straight to exact search over those items."""

@@ -32,7 +32,9 @@ def save(signatures: Mapping[str, Signature], owner: tf.Module, folder: Path) ->
     options = tf.saved_model.SaveOptions(
         experimental_custom_gradients=False, experimental_variable_policy="save_variable_devices"
     )
-    tf.saved_model.save(root, str(folder), functions, options)
+    tf.autograph.experimental.do_not_convert(tf.saved_model.save)(
+        root, str(folder), functions, options
+    )
 
     # A function's arguments are identifiers. TF Serving's inputs can be any text, as columns are.
     path = folder / versions.MODEL

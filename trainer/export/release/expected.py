@@ -15,7 +15,9 @@ from trainer.inputs.held_out import model_inputs
 from trainer.inputs.history import History
 from trainer.model.frozen import Query
 from trainer.rescoring.frozen import Rescorer
-from trainer.rescoring.signals import is_first
+from trainer.rescoring.joins import is_first
+
+ROWS_AT_ONCE = 64
 
 
 class Candidates(NamedTuple):
@@ -71,15 +73,25 @@ def rescored(
 ) -> Candidates:
     """[Q, ?]: each query's pool and joiners, and the second stage's scores."""
     inputs, events = model_inputs(queries)
-    history, rows = History(events, inputs.start, inputs.stop), vectors.rows()
-    query = Query(tf.constant(query_vectors), history, inputs.seed_item if has_seed_item else None)
-    signals = rescorer.read(query)
-    pool, joiners = (
-        nearest(vectors, query_vectors, seen, rescorer.pool, best).items,
-        signals.joiners().numpy(),
-    )
-    items = np.hstack([pool, joiners])
-    allowed = is_first(items).numpy() & ~is_among(items, seen)
-    items = np.where(allowed & (rows[items] < vectors.size), items, -1)
-    scores = rescorer.scores(query, signals, items, lambda some: vectors.of(tf.gather(rows, some)))
-    return Candidates(items, np.where(items >= 0, scores, NO_SCORE), joiners)
+    rows, pools = vectors.rows(), nearest(vectors, query_vectors, seen, rescorer.pool, best).items
+
+    row_of = tf.constant(rows)
+
+    def vectors_of(identities: tf.Tensor) -> tf.Tensor:
+        return vectors.of(tf.gather(row_of, identities))
+
+    def scored(start: int) -> Candidates:
+        some = slice(start, start + ROWS_AT_ONCE)
+        history = History(events, inputs.start[some], inputs.stop[some])
+        seed_item = inputs.seed_item[some] if has_seed_item else None
+        query = Query(tf.constant(query_vectors[some]), history, seed_item)
+        signals = rescorer.read(query)
+        joiners = signals.joiners().numpy()
+        items = np.hstack([pools[some], joiners])
+        allowed = is_first(items).numpy() & ~is_among(items, seen[some])
+        items = np.where(allowed & (rows[items] < vectors.size), items, -1)
+        scores = rescorer.scores(query, signals, items, vectors_of)
+        return Candidates(items, np.where(items >= 0, scores, NO_SCORE), joiners)
+
+    parts = map(scored, range(0, len(queries), ROWS_AT_ONCE))
+    return Candidates(*map(np.concatenate, zip(*parts, strict=True)))

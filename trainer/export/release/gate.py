@@ -1,6 +1,7 @@
 """The checks that a staged model must pass before it is published."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,8 +48,8 @@ def check(folder: str, expected: Expected, target_recall: float) -> Checked:
     _check_ops(folder)
     try:
         model = Served(folder, optimised=False)
-        for signature, request in warmup.read(folder):
-            model.call(signature, request)
+        with ThreadPoolExecutor() as threads:  # Each signature's graph takes a while to prepare.
+            list(threads.map(model.call, *zip(*warmup.read(folder), strict=True)))
         recall = _check_answers(model, expected, target_recall)
     except (UserError, tf.errors.OpError) as error:
         raise PublishRefused(f"the saved model does not run: {error.__cause__ or error}") from error
