@@ -24,6 +24,7 @@ COLUMNS = {
     "brand": ["Acme", "ÉCLAIR", "Smith, Jones", None, "Rock and Roll", "<5 kg"],
     "stock": ["True", "false", "1", "0", None, "TRUE"],
     "size": ["007", "7", "42", "40.50", None, "38"],
+    "code": ["1" * 29 + "e55", "1e5", "", "x", "x", "x"],
     "sale ends": ["2024-01-31", "2024-01-31 12:30:00", "2024-02-01", None, "2023-12-31", None],
     "genres": [["Comedy", "War"], ["Drama"], [], None, ["Children's", "Comedy"], ["War"]],
     "released": [1999.0, 2024.0, 2024.0, None, 2023.0, 2024.0],
@@ -74,6 +75,7 @@ def passing(tmp_path_factory):
         ("price>1234567890123", []),
         ("price!=20", [0, 2, 3, 4, 5]),
         ("price=cheap", []),
+        ("code>1", [1]),
         ("genres=Comedy", [0, 4]),
         ("genres!=Comedy", [1, 2, 3, 5]),
         ("genres in [comedy, 'Drama']", [0, 1, 4]),
@@ -132,6 +134,12 @@ def test_all_of_a_rows_conditions_hold_and_no_other_rows(passing):
 def test_a_condition_that_cannot_be_applied_is_named(passing, condition, reason):
     with pytest.raises(tf.errors.InvalidArgumentError, match=f"`{re.escape(condition)}` {reason}"):
         passing(["price>0", condition])
+
+
+@pytest.mark.parametrize("text", [b"\xff\xfe", ("a" + "é" * 300).encode()])
+def test_any_bytes_get_a_message(passing, text):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="cannot be read"):
+        passing([text])
 
 
 WORDS = ["=", "!=", "<", " in ", " not in ", "[", "]", "(", ",", " ", "'", '"', " or ", "x", "y"]

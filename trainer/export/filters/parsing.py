@@ -112,7 +112,8 @@ def _refuse(text: tf.Tensor, faults: list[tuple[tf.Tensor, object]]) -> None:
     """Fails the request with the first fault of its first faulty condition."""
     found = tf.where(tf.stack([holds for holds, _ in faults], 1))
     which, why = tf.unstack(found, axis=1)
-    shown, reasons = tf.strings.substr(tf.gather(text, which), 0, 200), [r for _, r in faults]
+    shown = tf.strings.unicode_transcode(tf.gather(text, which), "UTF-8", "UTF-8")
+    shown, reasons = tf.strings.substr(shown, 0, 200, unit="UTF8_CHAR"), [r for _, r in faults]
     messages = tf.strings.join(["`require`: `", shown, "` ", tf.gather(tf.stack(reasons), why)])
     tf.raw_ops.Assert(condition=tf.size(which) == 0, data=[messages[:1]])
 

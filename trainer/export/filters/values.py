@@ -7,7 +7,8 @@ KINDS = TEXT, NUMBER, TIME = range(3)
 CODES = 1 << 48
 """A value's code is below this: the hash of its text, or else its rank among all numbers."""
 
-_NUMBER = r"[-+]?(\d{1,20}\.?\d*|\.\d+)([eE][-+]?\d{1,3})?"
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?"
+_LONGEST_NUMBER = 30  # characters. TensorFlow reads no longer ones.
 _TIME = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 
 
@@ -33,7 +34,8 @@ def ordered(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     A time is ordered by its digits: `2024-01-31 12:30` is 20240131123000.
     """
     is_number, is_time = (tf.strings.regex_full_match(text, form) for form in (_NUMBER, _TIME))
+    is_number &= tf.strings.length(text) <= _LONGEST_NUMBER
     digits = tf.strings.substr(tf.strings.regex_replace(text, r"\D", "") + "000000", 0, 14)
-    number = tf.where(is_time, digits, tf.where(is_number, tf.strings.substr(text, 0, 30), "0"))
+    number = tf.where(is_time, digits, tf.where(is_number, text, "0"))
     kind = tf.where(is_time, np.int64(TIME), tf.cast(is_number, tf.int64))
     return kind, tf.strings.to_number(number, tf.float64)
