@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from towerline.jobs import batch, labelling_sheet, negatives, vectors
     from towerline.operations.overview import status
     from towerline.operations.remedies import accept, erase, rollback, withdraw
-    from towerline.recommender import Recommendation, Recommender
+    from towerline.recommender import Explanation, Recommendation, Recommender
     from towerline.stages import evaluate, export, preprocess, run, train
     from transforms.negatives import balanced_negatives
 else:
@@ -27,7 +27,7 @@ else:
     _HOMES = {
         "towerline.init": ("propose",),
         "towerline.jobs": ("batch", "labelling_sheet", "negatives", "vectors"),
-        "towerline.recommender": ("Recommendation", "Recommender"),
+        "towerline.recommender": ("Explanation", "Recommendation", "Recommender"),
         "towerline.stages": ("evaluate", "export", "preprocess", "run", "train"),
         "towerline.operations.remedies": ("accept", "erase", "rollback", "withdraw"),
         "towerline.operations.overview": ("status",),
@@ -45,6 +45,7 @@ else:
 __all__ = [
     "Config",
     "DataHeld",
+    "Explanation",
     "OutputBusy",
     "PublishRefused",
     "Recommendation",

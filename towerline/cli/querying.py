@@ -3,6 +3,7 @@
 import csv
 import json
 import signal
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
@@ -38,6 +39,9 @@ def recommend(
         Option(metavar="CONDITION", help="As in genres=Comedy or price<20. All must hold."),
     ] = None,
     k: HowMany = 10,
+    explain: Annotated[
+        bool, Option("--explain", help="Show the strongest signals and history items of each.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Recommend to a user, or from a history. With neither, show what is popular now."""
@@ -58,7 +62,7 @@ def recommend(
         "context": values,
     }
     found = recommender.recommend(**query, k=k, exclude=_ids(exclude), require=require or ())
-    _show(found, as_json)
+    _show(found, as_json, [recommender.explain(each.item, **query) for each in found if explain])
 
 
 def similar(
@@ -154,13 +158,27 @@ def label(
     )
 
 
-def _show(found: list["towerline.Recommendation"], as_json: bool) -> None:
+def _show(
+    found: list["towerline.Recommendation"],
+    as_json: bool,
+    explanations: Sequence["towerline.Explanation"] = (),
+) -> None:
+    rows = list(map(asdict, found)) if as_json else ranked(found)
+    for row, why in zip(rows, explanations, strict=False):
+        if as_json:
+            row |= {"signals": why.signals, "history": why.history}
+        else:
+            row |= {"Signals": _strongest(why.signals), "Because of": _strongest(why.history)}
     if as_json:
-        print(json.dumps([asdict(each) for each in found]))
-    elif found:
-        show_table(ranked(found))
+        print(json.dumps(rows))
+    elif rows:
+        show_table(rows)
     else:
         say("No item qualifies.")
+
+
+def _strongest(causes: dict[str, float]) -> str:
+    return ", ".join(f"{name} {rise:+.2f}" for name, rise in list(causes.items())[:3] if rise > 0)
 
 
 def _ids(text: str) -> list[str]:

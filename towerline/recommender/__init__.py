@@ -14,13 +14,13 @@ from configs.serving import MAX_K
 from towerline.access import ConfigLike, loaded
 from towerline.recommender import arguments
 from towerline.recommender.arguments import Id, Value
+from towerline.recommender.explanation import Explanation, explain
 from towerline.recommender.pasts import Past, StoredPasts, calls
+from towerline.recommender.refusals import refusals
 from towerline.recommender.requests import Inputs, Requests, batch
-from towerline.refusals import refusals
 from transforms.arrays import positions_in, whole
 from transforms.dataset import Dataset
 from transforms.storage import files, versions
-from transforms.storage.manifest import Manifest
 from transforms.storage.store import read_table
 
 _NO_PAST = Past([], [])
@@ -63,7 +63,7 @@ class Recommender:
         self._ids, self._titles = whole(items["id"]), items["title"]
         with versions.on_local_disk(folder) as local:
             self._model = Served(local, optimised=False)
-        self._requests = Requests(self._model, _text_features(output))
+        self._requests = Requests(self._model, output)
 
     @classmethod
     def load(cls, config: ConfigLike) -> Self:
@@ -144,6 +144,43 @@ class Recommender:
         columns = {"user": pa.array(named, pa.string()).take(row), "rank": place + 1, "item": found}
         columns |= {"score": scores[row, place], "title": self._titles_of(found)}
         return pa.table(columns).to_pandas()
+
+    def explain(
+        self,
+        item: Id,
+        user: Id | None = "",
+        history: Iterable[Id] | None = None,
+        seed_item: Id | None = None,
+        context: Mapping[str, Value] | None = None,
+        *,
+        history_events: Iterable[Id] | None = None,
+        recent: Iterable[Id] = (),
+        recent_events: Iterable[Id] | None = None,
+    ) -> Explanation:
+        """Why an item gets its score: its strongest signals and history items.
+
+        Args:
+            item: Any item of the catalogue, recommended or not. The other arguments describe the
+                query, as for `recommend`.
+
+        Example:
+            >>> recommender.explain("i5", "u1").history
+            {'i3': 0.82, 'i7': 0.11, 'i9': -0.04}
+        """
+        item, user = arguments.one_id("item", item), arguments.one_id("user", user)
+        if "explain" not in self._model.specs:
+            raise UserError("An earlier release exported this version. The next one can explain.")
+        if not self.in_catalogue(item):
+            raise UserError(f"Item {item!r} is not in the served catalogue.")
+        if user and history is None and self._output is None:
+            raise UserError("Give `history`, or use `Recommender.load`, which can read the user's.")
+        later = self._requests.past("recent", recent, recent_events)
+        shared = self._requests.situation(seed_item, context) | {"item_id": [item]}
+        return explain(
+            item,
+            self._past(user, history, history_events).then(later),
+            lambda pasts: self._call("explain", batch([user] * len(pasts), pasts, shared)),
+        )
 
     def similar(self, item: Id, k: int = 10) -> list[Recommendation]:
         """The items most like `item`, best first. `k` is at most the config's `index.k`."""
@@ -230,13 +267,3 @@ class Recommender:
     def _titles_of(self, items: pa.Array) -> pa.ChunkedArray:
         rows = positions_in(items, self._ids)
         return self._titles.take(pa.array(rows, mask=rows < 0))
-
-
-def _text_features(output: str | None) -> dict[str, set[str]]:
-    manifest = Manifest.latest(output) if output else None
-    signatures = {"items": "embed_item", "context": "embed_query"}
-    return {
-        signatures[table]: {name for name, own in fitted.features.items() if own.type == "text"}
-        for table, fitted in (manifest.features if manifest else {}).items()
-        if table in signatures
-    }

@@ -7,6 +7,7 @@ from configs.errors import UserError
 from towerline.recommender import arguments
 from towerline.recommender.arguments import Id, Value
 from towerline.recommender.pasts import Past
+from transforms.storage.manifest import Manifest
 
 if TYPE_CHECKING:
     from transforms.served import Served
@@ -17,9 +18,8 @@ _NOT_FEATURES = {"user_id", "history", "history_events", "seed_item", "item_id"}
 
 
 class Requests:
-    def __init__(self, model: "Served", texts: Mapping[str, set[str]]) -> None:
-        """`texts` names each signature's free-text features, which are not spelled as ids."""
-        self._specs, self._texts = model.specs, texts
+    def __init__(self, model: "Served", output: str | None) -> None:
+        self._specs, self._texts = model.specs, _text_features(output)
 
     def past(self, name: str, items: Iterable[Id], events: Iterable[Id] | None) -> Past:
         """From the arguments `name` and `name_events`."""
@@ -71,3 +71,14 @@ def batch(
         f"{name}_events": [past.events for past in pasts],
     }
     return own | {key: row * len(users) for key, row in shared.items()}
+
+
+def _text_features(output: str | None) -> dict[str, set[str]]:
+    """Each signature's free-text features, which are not spelled as ids."""
+    manifest = Manifest.latest(output) if output else None
+    signatures = {"items": "embed_item", "context": "embed_query"}
+    return {
+        signatures[table]: {name for name, own in fitted.features.items() if own.type == "text"}
+        for table, fitted in (manifest.features if manifest else {}).items()
+        if table in signatures
+    }

@@ -65,5 +65,6 @@ def _free(old: weakref.ref[Version]) -> None:
             break
         time.sleep(0.05)
     gc.collect()
+    gc.collect()  # The first pass runs finalisers, which let go of more cycles.
     if sys.platform == "linux":  # glibc keeps freed pages, so the process would seem to grow.
         ctypes.CDLL(None).malloc_trim(0)

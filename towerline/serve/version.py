@@ -13,7 +13,7 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from configs.errors import UserError
 from configs.serving import MAX_K
-from towerline.refusals import refusals
+from towerline.recommender.refusals import refusals
 from trainer.export import warmup
 from trainer.export.release.deployment import MODEL_NAME
 from transforms.served import Served

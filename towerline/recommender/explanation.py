@@ -1,0 +1,49 @@
+"""Why an item got its score: by the model's signals, and by the items of the history."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from towerline.recommender.pasts import Past, calls
+
+HISTORY_ITEMS = 100
+"""How many of the latest distinct items are tried, beside the explained item itself."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """An item's score, and its causes, from the one that raises it most to the one that lowers it.
+
+    `signals` gives each group of signals the amount by which the score would fall if they had their
+    usual values. `history` gives each of the latest items the amount by which it would fall without
+    that item. Causes act together, so these amounts need not add up to the score.
+    """
+
+    item: str
+    score: float
+    signals: dict[str, float]
+    history: dict[str, float]
+
+
+def explain(
+    item: str, past: Past, ask: Callable[[Sequence[Past]], dict[str, np.ndarray]]
+) -> Explanation:
+    """`ask` calls the signature `explain` for this item, with one row for each past."""
+    answer = ask([past])
+    score, names = float(answer["score"][0]), [name.decode() for name in answer["signals"][0]]
+    distinct = [each for each in dict.fromkeys(reversed(past.items)) if each]
+    tried = [each for n, each in enumerate(distinct) if n < HISTORY_ITEMS or each == item]
+    falls: list[float] = []
+    for rows in calls(np.full(len(tried), len(past.items))):
+        falls += (score - ask([_without(past, tried[row]) for row in rows])["score"]).tolist()
+    signals = _highest_first(names, answer["effects"][0].tolist())
+    return Explanation(item, score, signals, _highest_first(tried, falls))
+
+
+def _without(past: Past, item: str) -> Past:
+    return Past(["" if each == item else each for each in past.items], past.events)
+
+
+def _highest_first(names: list[str], amounts: list[float]) -> dict[str, float]:
+    return dict(sorted(zip(names, amounts, strict=True), key=lambda pair: -pair[1]))
