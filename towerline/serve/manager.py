@@ -60,11 +60,11 @@ class Manager:
 
 def _free(old: weakref.ref[Version]) -> None:
     """A graph is full of cycles, so only the collector frees it, once its last request is over."""
-    for _ in range(100):
-        if old() is None:
+    for _ in range(20):
+        was_held = old() is not None
+        gc.collect()
+        if not was_held:
             break
-        time.sleep(0.05)
-    gc.collect()
-    gc.collect()  # The first pass runs finalisers, which let go of more cycles.
+        time.sleep(0.25)
     if sys.platform == "linux":  # glibc keeps freed pages, so the process would seem to grow.
         ctypes.CDLL(None).malloc_trim(0)

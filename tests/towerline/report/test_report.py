@@ -14,7 +14,7 @@ from configs.evaluation import Evaluate
 from towerline.report import page, status, write_report
 from towerline.report.results import Results
 from trainer.evaluation.intervals import Estimate
-from trainer.evaluation.record import MODEL, Evaluation
+from trainer.evaluation.record import FIRST_STAGE, MODEL, Evaluation, Lead, Slice
 from trainer.similar.record import LabelCounts, Similarity
 from trainer.training.record import Daily
 
@@ -52,6 +52,12 @@ def hostile_html(finished_run):
     results.data.oov_rates, results.data.notes = {HOSTILE: 0.5}, [HOSTILE]
     results.data.rows_set_aside = {HOSTILE: 3}
     results.training.daily = [Daily(day=f"2024-02-0{n}", queries=9, recall=0.5) for n in (1, 2)]
+    recalls = {MODEL: Estimate(value=0.5), "Own items": Estimate(value=0.625)}
+    results.evaluation.by_repeat = {"Repeat": Slice(queries=7, recall=recalls, top_recall=recalls)}
+    gain = Estimate(value=0.125, low=0.1, high=0.2)
+    results.evaluation.second_stage = [
+        Lead(baseline=FIRST_STAGE, k=k, difference=gain) for k in results.evaluation.k
+    ]
     labels = LabelCounts(rows=9, relevant=9, irrelevant=0, seeds=9, set_aside={}, unknown_ids=[])
     metrics = {"Debiased": {"Mean rank": Estimate(value=1234.2)}}
     results.similar = Similarity(
@@ -88,6 +94,12 @@ def test_daily_updates_and_similar_items_have_their_sections(hostile_html):
     assert len(plots) == 4
     assert "Feb" in plots[0]
     assert re.search("More like this.*Mean rank.*1,234", parsed.text)
+
+
+def test_repeats_and_the_second_stages_gain_are_shown(hostile_html):
+    text = " ".join(Page(hostile_html).text.split())
+    assert re.search(r"Repeats and first times.*7 queries Model 0.500 Own items 0.625", text)
+    assert re.search(rf"{FIRST_STAGE} \+0.125 \+0.100 to \+0.200", text)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
