@@ -19,7 +19,7 @@ class Config(Section):
     users: Users | None = None
     """Features of users."""
     output: str
-    """The folder that every stage writes to: local, or on any Beam file system."""
+    """The folder that every stage writes to: local, or on gs://."""
     exclude_seen: bool = True
     """Never recommend what a user already has. Set it to false where repeats are wanted."""
     seed: int = Field(0, ge=0, lt=2**55)

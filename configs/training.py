@@ -70,7 +70,8 @@ class Train(Section):
     order: Literal["auto", "shuffled", "days"] = "auto"
     """How a first run reads the log. `auto` is `days` for `paper`, and otherwise `shuffled`."""
     epochs: int | None = Field(None, ge=1, le=10_000)
-    """Passes over the training days. A shuffled run stops sooner when validation stops gaining."""
+    """Passes over the training days. By default 4, and fewer as the log grows. A shuffled run
+    keeps its best epoch, and stops when validation stops gaining."""
     batch_size: int | None = Field(None, ge=2, le=1 << 17)
     """Examples in a step, over all replicas: from 128 to 4,096 as the log grows."""
     learning_rate: float = Field(0.05, gt=0, le=10)

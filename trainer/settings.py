@@ -13,6 +13,7 @@ from transforms.dataset import Dataset
 
 EXAMPLE_BUDGET = 1_000_000  # Epochs stop here, so that the time of a run grows slowly at first.
 MOST_EPOCHS = 4
+MOST_TYPES = 8
 
 Negatives = Literal["in-batch", "balanced", "uniform", "skipped", "skipped+uniform"]
 
@@ -40,6 +41,7 @@ class Settings(BaseModel):
     min_count: int = 2
     hash_buckets: int = 1024
     history: int = 32
+    event_types: int = 0  # how many are told apart; any later ones count as the last
     exclude_seen: bool = True
     negatives: Negatives = "in-batch"
     correction: Literal["streaming", "counts", "none"] = "streaming"
@@ -94,6 +96,7 @@ def choose(config: Config, dataset: Dataset) -> Settings:
         min_count=model.min_count,
         hash_buckets=model.hash_buckets,
         history=dataset.history,
+        event_types=min(len(dataset.event_types), MOST_TYPES),
         exclude_seen=config.exclude_seen,
         negatives=_negatives(config),
         correction=sampling.correction,

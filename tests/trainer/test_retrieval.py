@@ -142,3 +142,50 @@ def test_evaluation_feeds_metrics_and_leaves_the_estimate_alone():
     results = model.evaluate(data, verbose=0, return_dict=True)
     assert results["factorized_top_k/top_3_categorical_accuracy"] > 0.6
     assert model.task.frequency.step == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments"),
+    [
+        ({"name": "task", "temperature": None}, {}),
+        ({"remove_accidental_hits": True}, {"candidate_ids": tf.range(8)}),
+        ({"num_hard_negatives": 2, "temperature": 0.5}, {"sample_weight": tf.range(6.0)}),
+        ({"loss": tf.keras.losses.CategoricalHinge()}, {"compute_batch_metrics": False}),
+        ({}, {"candidate_sampling_probability": tf.linspace(0.1, 0.8, 8)}),
+        ({}, {"score_mask": tf.eye(6, 8, dtype=bool) | (tf.range(8) > 5)}),
+    ],
+)
+def test_takes_what_the_stock_task_takes(options, arguments):
+    inputs = normal(np.random.default_rng(0), 6, 4), normal(np.random.default_rng(1), 8, 4)
+    ours, stock = Retrieval(**options), tfrs.tasks.Retrieval(**options)
+    assert_same(
+        value_and_gradients(lambda q, c: ours(q, c, **arguments), *inputs),
+        value_and_gradients(lambda q, c: stock(q, c, **arguments), *inputs),
+    )
+    assert ours.name == options.get("name", ours.name)
+
+
+def test_metrics_that_need_the_logits_leave_the_corrected_loss_as_it_is():
+    rng, ids, mean = np.random.default_rng(0), tf.constant([3, 1, 3, 2, 1]), tf.keras.metrics.Mean()
+    queries, candidates = normal(rng, 4, 4), tf.gather(normal(rng, 4, 4), ids)
+    shared = {"frequency": lambda ids: tf.cast(ids, tf.float32) / 9, "catalogue_size": 9}
+    loss = Retrieval(**shared, loss_metrics=[mean])(queries, candidates, ids)
+    assert (
+        loss.numpy()
+        == mean.result().numpy()
+        == pytest.approx(Retrieval(**shared)(queries, candidates, ids).numpy(), 1e-5)
+    )
+
+
+@pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
+def test_a_model_under_mixed_precision_with_a_single_metric(policy):
+    metric = tfrs.metrics.FactorizedTopK(tf.data.Dataset.from_tensors(tf.eye(3, 8)), ks=[1])
+    tf.keras.mixed_precision.set_global_policy(policy)  # After it: TFRS's index needs float32.
+    try:
+        model = OwnModel(Retrieval(frequency=StreamingFrequency(64), metrics=metric), 3, 3)
+        model.compile(tf.keras.optimizers.legacy.Adagrad(0.3))
+        data = tf.data.Dataset.from_tensors((tf.range(3), tf.range(3)))
+        losses = model.fit(data, epochs=10, verbose=0).history["loss"]
+    finally:
+        tf.keras.mixed_precision.set_global_policy("float32")
+    assert model.query.compute_dtype != "float32" and losses[-1] < losses[0] / 2

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Self
 
+import numpy as np
 import tensorflow as tf
 
 from trainer.inputs.history import History, Latest, Past
@@ -12,6 +13,7 @@ from trainer.settings import Settings
 from transforms.dataset import Dataset
 
 DROPOUT = 0.1
+TYPE_DECAY = 0.3  # what an event weighs against the one after it, in its type's pool
 
 Tokens = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 """Row splits, values and weights."""
@@ -22,11 +24,10 @@ class InputSizes(NamedTuple):
 
     has_seed_item: bool = False
     context_tokens: int = 0
-    event_types: int = 0
 
     @classmethod
     def of(cls, dataset: Dataset, has_seed_item: bool) -> Self:
-        return cls(has_seed_item, dataset.context_size, len(dataset.event_types))
+        return cls(has_seed_item, dataset.context_size)
 
 
 def unit(vectors: tf.Tensor) -> tf.Tensor:
@@ -55,9 +56,9 @@ class QueryModel(tf.keras.layers.Layer):
         self.context: BagEmbedding | None = None
         if sizes.context_tokens:
             self.context = BagEmbedding("context", sizes.context_tokens, settings)
-        if sizes.event_types:
-            shape = (1 + sizes.event_types, settings.dimensions)  # First: a type that is unknown.
-            self.type_gains, self.type_offsets = (tf.Variable(tf.zeros(shape)) for _ in range(2))
+        self.types = settings.event_types
+        if self.types:  # The first row is for a type that is unknown.
+            self.type_gains = tf.Variable(tf.ones([1 + self.types, settings.dimensions]))
 
     def read(self, history: History, noise: Noise | None = None) -> tuple[Latest, Past]:
         """The parts of a history that the encoder takes."""
@@ -76,29 +77,37 @@ class QueryModel(tf.keras.layers.Layer):
         noise: Noise | None = None,
     ) -> tf.Tensor:
         """Unit vectors [B, d], where `user` and `seed_item` are input vectors [B, d]."""
-        encoded = self.encoder(self._typed(history))
+        history, by_type = self._typed(history)
+        encoded = self.encoder(history)
         others = [user] if seed_item is None else [user, seed_item]
         if self.context is not None and context is not None:
             others.append(self.context(*context))
-        encoded = encoded[:, None] if encoded.shape.rank == 2 else encoded
-        inputs = tf.concat([encoded, *(each[:, None] for each in others)], 1)
+        parts = [encoded, *by_type, *others]
+        inputs = tf.concat([part[:, None] if part.shape.rank == 2 else part for part in parts], 1)
         if noise is not None:
             inputs *= noise.dropout_mask(tf.shape(user), DROPOUT)[:, None]
         return unit(self.tower(inputs))
 
-    def _typed(self, history: EmbeddedHistory) -> EmbeddedHistory:
-        """An event's type scales and shifts its item's vector, so a view and a purchase differ."""
+    def _typed(self, history: EmbeddedHistory) -> tuple[EmbeddedHistory, list[tf.Tensor]]:
+        """An event's type scales its item's vector. The tower also gets each type's last events.
+
+        So a view and a purchase can differ in how much they say, and in what they lead to.
+        """
         vectors, latest, past = history.vectors, history.latest, history.past
         if latest.types is None:
-            return history
-        gains, offsets = (
-            tf.gather(tf.convert_to_tensor(table), latest.types + 1)
-            for table in (self.type_gains, self.type_offsets)
+            return history, []
+        types, events = tf.minimum(latest.types, self.types - 1), tf.gather(vectors, latest.items)
+        recent = (
+            events
+            * tf.gather(TYPE_DECAY ** np.arange(self.length, dtype="f").clip(0, 16), latest.age)[
+                :, None
+            ]
         )
-        # Adam moves a weight by about its rate a step, and a gain must be able to change sign.
-        events = tf.gather(vectors, latest.items) * (1 + 10 * gains) + offsets
+        cell = tf.where(types < 0, -1, latest.row * self.types + types)
+        by_type = tf.math.unsorted_segment_sum(recent, cell, history.queries * self.types)
+        events *= tf.gather(tf.convert_to_tensor(self.type_gains), types + 1)
         vectors = tf.concat([events, tf.gather(vectors, past.items)], 0)
         own, rest = tf.split(tf.range(tf.shape(vectors)[0]), [tf.size(latest.items), -1], num=2)
-        return EmbeddedHistory(
-            vectors, latest._replace(items=own), past._replace(items=rest), history.length
-        )
+        latest, past = latest._replace(items=own), past._replace(items=rest)
+        by_type = tf.reshape(by_type, [-1, self.types, vectors.shape[1]])
+        return EmbeddedHistory(vectors, latest, past, history.length), [by_type]

@@ -82,7 +82,7 @@ class TwoTower(tfrs.Model):
                 settings,
             )
             zero = tf.zeros([1], tf.int32)
-            events = Events.of(zero, zero, zero if sizes.event_types else None)
+            events = Events.of(zero, zero, zero if settings.event_types else None)
             model.embed(QueryInputs.of_strangers(1), events, zero)
         return model
 

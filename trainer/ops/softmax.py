@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from trainer.ops import devices
 from trainer.ops.ranges import row_ids
 
 TILE_LOGITS = 1 << 21  # 8 MB: a tile stays in cache across its three matmuls.
@@ -76,11 +77,14 @@ def softmax_loss(
 
 
 def _without(logits: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-    """Adding a sparse tensor is several times as fast as a scatter."""
+    """On a CPU, adding a sparse tensor is several times as fast as a scatter."""
+    never = tf.fill(tf.shape(rows), _NEVER)
+    if devices.on_gpu():
+        return tf.tensor_scatter_nd_add(logits, tf.stack([rows, columns], 1), never)
     cells = rows * tf.shape(logits)[1] + columns
     flat = tf.raw_ops.SparseTensorDenseAdd(
         a_indices=cells[:, None],
-        a_values=tf.fill(tf.shape(cells), _NEVER),
+        a_values=never,
         a_shape=[tf.size(logits)],
         b=tf.reshape(logits, [-1]),
     )

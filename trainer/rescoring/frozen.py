@@ -25,9 +25,6 @@ class Rescorer(tf.Module):
         self.weights = scorer.variables
         self.parts = lambda: (shape, scorer)  # Behind a function, so that saving traces no layer.
 
-    def _parts(self) -> tuple[Shape, Scorer]:
-        return self.parts()
-
     @classmethod
     def load(cls, config: Config) -> Self | None:
         """The newest checkpoint's. None where it has none, or where that does not help."""

@@ -13,13 +13,18 @@ from transforms.dataset import Dataset
 class NeighbourCounts:
     """The pairs among the events before `until`."""
 
-    def __init__(self, dataset: Dataset, pasts: Pasts, items: int, state: Arrays) -> None:
-        """Starts from a checkpoint's `state`, or else from what the Beam job counted."""
+    def __init__(
+        self, dataset: Dataset, pasts: Pasts, items: int, state: Arrays, first: int
+    ) -> None:
+        """Starts from a checkpoint's `state`, or else from what the Beam job counted.
+
+        `first` is the earliest time for which the table is wanted.
+        """
         self._dataset, self._pasts = dataset, pasts
         self._reach = reach(sum(day.examples for day in dataset.days))
         if state:
             self.until, table = int(state["until"]), table_in(state)
-        elif stored := StoredNeighbours.usable(dataset):
+        elif (stored := StoredNeighbours.usable(dataset)) and stored.until <= first:
             self.until, table = stored.until, stored.load(dataset)
         else:
             self.until, table = dataset.days[0].first_time, Neighbours.empty(items, width(items))

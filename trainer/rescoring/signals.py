@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.inputs.history import History, Latest
-from trainer.rescoring.joins import heaviest, is_first, matched_sums  # noqa: F401
+from trainer.rescoring.joins import heaviest, matched_sums
 from trainer.rescoring.tables import ITEM_SIGNALS, KINDS, Tables
 
 # How many of the latest events each group of signals reads, and what an event weighs against the
@@ -24,7 +24,6 @@ OWN_EVENTS, OWN_DECAYS = 2000, (1.0, 0.998, 0.99, 0.95, 0.7)
 NEAR_SCALE = 30  # makes a typical weight large enough for a logarithm to bend it
 OWN_JOINERS = 200
 NEAR_JOINERS = (24, 12, 6, 6)  # neighbours of the last event, of the one before...
-MOST_TYPES = 6  # event types that get signals of their own; later ones share the last
 
 Vectors = Callable[[tf.Tensor], tf.Tensor]
 """From identities [...] to the items' served vectors [..., d + 1]."""

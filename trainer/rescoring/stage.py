@@ -38,13 +38,12 @@ class Moment(NamedTuple):
     query_vectors: np.ndarray
     item_vectors: np.ndarray
     tables: Tables
+    active: np.ndarray  # the items that may be candidates
 
 
 class SecondStage:
-    def __init__(
-        self, settings: Settings, shape: Shape, has_seed_item: bool, active: np.ndarray
-    ) -> None:
-        self._settings, self._shape, self._active = settings, shape, active
+    def __init__(self, settings: Settings, shape: Shape, has_seed_item: bool) -> None:
+        self._settings, self._shape = settings, shape
         self._has_seed_item = has_seed_item
         self.scorer = Scorer(shape.signals, settings.temperature, settings.seed)
         self._fitter = Fitter(self.scorer, settings.seed)
@@ -95,8 +94,8 @@ class SecondStage:
             order = np.argsort(-scores, 1, "stable" if beyond else None)[:, :depth]
             return np.take_along_axis(found, order, 1)
 
-        depth = min(depth, len(self._active))
-        beyond = max(depth - pool_size(len(self._active)), 0)
+        depth = min(depth, len(moment.active))
+        beyond = max(depth - pool_size(len(moment.active)), 0)
         queries, vectors = moment.queries, moment.query_vectors
         # The events of a basket ask the same question.
         keys = np.column_stack(
@@ -116,7 +115,7 @@ class SecondStage:
 
     def _by_chunk(self, moment: Moment, work: Callable[..., T], beyond: int = 0) -> list[T]:
         """Calls `work` with some queries' rows, their candidates, and a function for signals."""
-        queries, pool = moment.queries, min(pool_size(len(self._active)), len(self._active))
+        queries, pool = moment.queries, min(pool_size(len(moment.active)), len(moment.active))
         inputs, events = model_inputs(queries)
         vectors = tf.constant(moment.item_vectors)
 
@@ -131,12 +130,12 @@ class SecondStage:
             seen = seen_pairs(queries.take(rows)) if self._settings.exclude_seen else None
             joining = joiners(*arguments).numpy()
             found = candidates(
-                query, moment.item_vectors, self._active, seen, pool, beyond, joining
+                query, moment.item_vectors, moment.active, seen, pool, beyond, joining
             )
             rest = tf.constant(query), vectors
             return work(rows, found, lambda some: signals(*arguments, *rest, tf.constant(some)))
 
-        size = int(np.clip(SCORES_AT_ONCE // len(self._active), 8, CHUNK))
+        size = int(np.clip(SCORES_AT_ONCE // len(moment.active), 8, CHUNK))
         chunks = [
             np.arange(at, min(at + size, len(queries))) for at in range(0, len(queries), size)
         ]

@@ -78,12 +78,15 @@ def run_epochs(learner: Learner, validation: Queries, saved: str, may_save: bool
     if best:
         steps = optimiser.steps
         optimiser.restore(best)
-        optimiser.steps = steps  # The curve goes on from where it was.
+        optimiser.steps = steps + 1  # The curve goes on from where it was, with another model.
     return at.best_epoch
 
 
 class TrainingDays:
-    """Read once where they fit one buffer. Otherwise the next is read while one is learned."""
+    """The events that the learner has counted.
+
+    They are read once where they fit one buffer. Otherwise the next is read while one is learned.
+    """
 
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
@@ -96,7 +99,7 @@ class TrainingDays:
         learner, dataset = self._learner, self._learner.dataset
         # Every epoch reads the files in one order, so that a resumed run meets the same buffers.
         shuffle = learner.rng(1) if learner.settings.shuffled else None
-        stream = learner.read(dataset.days[0].first_time, dataset.validation_from, shuffle)
+        stream = learner.read(dataset.days[0].first_time, learner.counts.until, shuffle)
         for count, buffer in enumerate(ahead(stream)):
             self._only = None if count else buffer
             yield buffer

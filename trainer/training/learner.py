@@ -1,6 +1,7 @@
 """A model at work on a data set: the few verbs that the schedules are written in."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -50,8 +51,14 @@ class Learner:
         self.optimiser = Optimiser(self.model, events, cluster)
         self.counts = Counts(dataset, len(self.active), len(users.ids), settings.exclude_seen)
         self.forecast = Forecast(self.counts, self.catalogue)
+        self._item_vectors = lru_cache(1)(lambda _: self.model.item_vectors())
         masks_seen = settings.exclude_seen and settings.masks_seen
         self._periods = Periods(self.counts, pasts if masks_seen else None)
+
+    @property
+    def version(self) -> tuple[int, int]:
+        """Changes whenever the model does."""
+        return self.optimiser.steps, self.counts.until
 
     def count_until(self, until: int) -> None:
         """Counts the events before `until`, and sets the ids' rows and the trend by them."""
@@ -107,7 +114,7 @@ class Learner:
 
     def vectors(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """Of the queries, and of all items."""
-        return self.model.query_vectors(*model_inputs(queries)), self.model.item_vectors()
+        return self.model.query_vectors(*model_inputs(queries)), self._item_vectors(self.version)
 
     def frequencies(self) -> tuple[np.ndarray, np.ndarray]:
         """Each item's chance of being in a batch: as the stream has it, and as counted."""

@@ -1,12 +1,14 @@
 """Both stages together: how the model, as it stands, ranks held-out queries."""
 
+from functools import cached_property, lru_cache
+
 import numpy as np
 
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import DEPTH, ranks
 from trainer.rescoring.examples import baskets
 from trainer.rescoring.neighbours import NeighbourCounts
-from trainer.rescoring.signals import MOST_TYPES, Shape
+from trainer.rescoring.signals import Shape
 from trainer.rescoring.stage import Moment, SecondStage
 from trainer.rescoring.tables import item_columns, kinds_of, tables_of
 from trainer.training.archive import Arrays, prefixed, within
@@ -32,6 +34,8 @@ class Ranker:
 
     def ranks(self, queries: Queries) -> np.ndarray:
         """Each target's rank. Any beyond `DEPTH` is given as `DEPTH + 1`."""
+        if not len(queries):
+            return np.zeros(0, np.int64)
         vectors = self.learner.vectors(queries)
         return self._ranks(queries, vectors, self._lists(queries, vectors, DEPTH))
 
@@ -64,18 +68,20 @@ class TwoStageRanker(Ranker):
         """`state` is empty for a new second stage."""
         super().__init__(learner)
         settings, sizes, catalogue = learner.settings, learner.sizes, learner.catalogue
-        self.shape = Shape(not settings.exclude_seen, min(sizes.event_types, MOST_TYPES))
-        if state:
-            self.shape = self.shape._replace(event_types=int(state["shape"][1]))
-        self.stage = SecondStage(settings, self.shape, sizes.has_seed_item, learner.active)
+        self.shape = Shape(not settings.exclude_seen, settings.event_types)
+        self.stage = SecondStage(settings, self.shape, sizes.has_seed_item)
         if state:
             self.stage.restore(within(state, "stage/"))
-        counted = within(state, "neighbours/")
-        self._neighbours = NeighbourCounts(
-            learner.dataset, learner.pasts, len(learner.active), counted
-        )
+        self._counted = within(state, "neighbours/")
+        self._tables = lru_cache(1)(lambda _: tables_of(self._columns(), self._neighbours.table))
         self._kinds = kinds_of(catalogue.features)
         self._dated = catalogue.active & ~np.isnan(catalogue.released_at) & learner.dataset.timed
+
+    @cached_property
+    def _neighbours(self) -> NeighbourCounts:
+        learner = self.learner
+        items, now = len(learner.active), learner.counts.until
+        return NeighbourCounts(learner.dataset, learner.pasts, items, self._counted, now)
 
     def collect(self, since: int, until: int, limit: int) -> None:
         learner = self.learner
@@ -83,7 +89,9 @@ class TwoStageRanker(Ranker):
         assert events.reward is not None
         weights, rng = learner.counts.rewards.weights(events.reward), learner.rng(3, len(events))
         queries, targets = baskets(events, weights, len(learner.active), limit, rng)
-        self.stage.collect(self._moment(queries, learner.vectors(queries)), targets)
+        moment = self._moment(queries, learner.vectors(queries))
+        active = learner.forecast.had_their_chance(since, until)
+        self.stage.collect(moment._replace(active=active), targets)
 
     def learn(self) -> None:
         self.stage.learn()
@@ -103,7 +111,9 @@ class TwoStageRanker(Ranker):
         return item_columns(self.learner.counts, self.learner.forecast, self._dated, self._kinds)
 
     def _moment(self, queries: Queries, vectors: tuple[np.ndarray, np.ndarray]) -> Moment:
-        return Moment(queries, *vectors, tables_of(self._columns(), self._neighbours.table))
+        return Moment(
+            queries, *vectors, self._tables(self.learner.counts.until), self.learner.active
+        )
 
 
 def ranker_of(learner: Learner, weights: Arrays) -> Ranker:

@@ -12,18 +12,21 @@ import numpy as np
 from configs.evaluation import Evaluate
 from trainer.evaluation.ranking import DEPTH, recall
 from trainer.training.epochs import run_epochs
+from trainer.training.learner import Learner
 from trainer.training.ranker import Ranker
 from trainer.training.record import Daily, TrainingRecord
 from trainer.training.replay import Replay
 from trainer.training.resuming.changes import changed_days
 from trainer.training.snapshot import Snapshot, Trial
+from trainer.trend.forecast import DAY
 from transforms.dataset import Dataset
 
 VALIDATION_QUERIES = 3000
 CUTS, FAST_CUTS = 2, 4  # moments in each hold-out at which the second stage collects examples
 EXAMPLES = 6000  # the most queries that it collects from one hold-out, or in one update
+LONGEST_HOLD_OUT = 0.15  # of the log
 TRIAL_SHARE = 0.25  # of the newest day, held back from an update until the gate's trial is done
-TRIAL_QUERIES = 4000
+TRIAL_QUERIES = 3000
 MOST_STAGES = 31  # of one update
 
 
@@ -39,7 +42,7 @@ def first_run(ranker: Ranker, evaluate: Evaluate, saved: str, may_save: bool) ->
     """Epochs on the training days; then the validation days, the measurement, and the test days."""
     learner = ranker.learner
     dataset, settings = learner.dataset, learner.settings
-    validation_from, test_from, end = dataset.validation_from, dataset.test_from, end_of(dataset)
+    (validation_from, test_from), end = _hold_outs(learner), end_of(dataset)
     learner.count_until(validation_from)
     if settings.shuffled and settings.warm_frequencies:
         learner.set_inclusion(learner.inclusion())
@@ -77,22 +80,26 @@ def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Outcom
     if stages:
         times = dataset.interactions(*stages[-1][1:]).time
         held_from = int(np.quantile(times, 1 - TRIAL_SHARE, method="lower"))
-    held = learner.queries(held_from, end, TRIAL_QUERIES)
-    before = ranker.ranks(held)
+
+    # Shuffled updates tell the estimator what is coming, so only the first run shows it at work.
+    frequencies = record.frequencies() if learner.settings.shuffled else learner.frequencies()
+    new = learner.queries(since, end, evaluate.queries)
+    snapshot, trial = ranker.snapshot(new, since, max(evaluate.k), frequencies)
+    if len(stages) == 1:
+        rows = np.flatnonzero(new.time >= held_from)
+        held, before = new.take(rows), trial.ranks[rows]
+    else:
+        held = learner.queries(held_from, end, TRIAL_QUERIES)
+        before = ranker.ranks(held)
+    if not len(new):  # Nothing new can be scored, so the last measurement stands.
+        snapshot = record.snapshot().without(dataset.erased_users)
+        trial = record.trial().without(dataset.erased_users)
 
     # One pass: more of them fit the day's own baskets, and did no better on the days after.
     replay = Replay(learner, since, 1, "update")
     for day in changed_days(dataset, record):
         for buffer in learner.read(day.first_time, min(day.last_time + 1, since)):
             replay.learn_buffer(buffer)
-
-    # Shuffled updates tell the estimator what is coming, so only the first run shows it at work.
-    frequencies = record.frequencies() if learner.settings.shuffled else learner.frequencies()
-    new = learner.queries(since, end, evaluate.queries)
-    snapshot, trial = ranker.snapshot(new, since, max(evaluate.k), frequencies)
-    if not len(new):  # Nothing new can be scored, so the last measurement stands.
-        snapshot = record.snapshot().without(dataset.erased_users)
-        trial = record.trial().without(dataset.erased_users)
 
     daily = list(record.daily)
     for name, start, stop in stages:
@@ -115,6 +122,21 @@ def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Outcom
 
 def end_of(dataset: Dataset) -> int:
     return dataset.days[-1].last_time + 1
+
+
+def _hold_outs(learner: Learner) -> tuple[int, int]:
+    """Where validation and test begin: as in the data set, unless the catalogue looks further ahead.
+
+    A catalogue that lists tomorrow's articles will be asked about tomorrow. The second stage can
+    learn that only from hold-outs that are as long.
+    """
+    dataset, timeline, end = learner.dataset, learner.counts.timeline, end_of(learner.dataset)
+    ahead = np.nanmax(learner.catalogue.released_at[learner.active], initial=end) - end
+    if not (learner.settings.rescore and dataset.timed and ahead):
+        return dataset.validation_from, dataset.test_from
+    ahead = min(int(ahead), DAY, end - timeline.before(end, LONGEST_HOLD_OUT * timeline.events))
+    test_from = min(dataset.test_from, end - ahead)
+    return min(dataset.validation_from, test_from - ahead), test_from
 
 
 def _cuts(dataset: Dataset, since: int, until: int, count: int) -> list[int]:

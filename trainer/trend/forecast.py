@@ -1,7 +1,7 @@
 """Each item's expected share of the next events, checked against what recent forecasts missed."""
 
 from collections import deque
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,24 +14,23 @@ PERSISTENCE = 0.75  # The power of a correction that is kept: part of any surge 
 BACKTESTS = 8
 BACKTEST_SHARE = 0.01  # of the log, and at most a week
 WORTHWHILE = 0.02  # what a shorter half-life must add to the log-likelihood of an event
-AGE_STEP, AGE_BANDS = 5 * MINUTE, 24  # Each band of age is twice as wide as the one before.
+AGE_STEP, AGE_BANDS = 15 * MINUTE, 22  # Each band of age is twice as wide as the one before.
+SIMILAR_AGE = 0.3  # what a band's record counts for in the next band
 TRUSTED_EVENTS = 20  # A group's own record counts half after so many events.
 DAY = 24 * 60 * MINUTE
 YEAR = 365.25 * DAY
 _GROUPS = 2 * 2 * 2 * AGE_BANDS  # without or with events, with or without a date, early or late
 
 
-class Backtest(NamedTuple):
+@dataclass
+class Backtest:
     """A forecast, and the events of up to a day after it, by item."""
 
     since: int
     group: np.ndarray
     share: np.ndarray
     observed: np.ndarray
-
-    @property
-    def expected(self) -> np.ndarray:
-        return self.share * self.observed.sum()
+    expected: np.ndarray
 
 
 class Forecast:
@@ -74,6 +73,13 @@ class Forecast:
         """Whether popularity moves so fast that the shortest half-lives forecast best."""
         return self._depth() >= HALF_LIVES - 1
 
+    def had_their_chance(self, since: int, until: int) -> np.ndarray:
+        """The active items, less those due within a day of `since` but not out by `until`.
+
+        That nobody chose one of those says nothing of how it does over a day.
+        """
+        return self._active & ~((self._released >= until) & (self._released < since + DAY))
+
     def ages(self) -> np.ndarray:
         """Microseconds since each item's release: negative before it, and NaN where unknown."""
         return self._counts.until - self._released
@@ -101,7 +107,8 @@ class Forecast:
         undated = np.isnan(age)
         age = np.nan_to_num(np.where(undated, counts.until - counts.first_time, age))
         band = np.minimum(np.log2(1 + np.abs(age) / AGE_STEP), AGE_BANDS - 1).astype(np.int16)
-        return (((counts.targets > 0) * 2 + undated) * 2 + (age < 0)) * AGE_BANDS + band
+        band = np.where(age < 0, AGE_BANDS - 1 - band, AGE_BANDS + band)
+        return (((counts.targets > 0) * 2 + undated) * 2 * AGE_BANDS + band).astype(np.int16)
 
     def _backtest(self, until: int) -> None:
         counts = self._counts
@@ -115,23 +122,27 @@ class Forecast:
             likelihood = np.log(shares[:, hit] / (shares @ known)[:, None]) @ observed[hit] / events
             self._tested += events
             self._likelihood += (likelihood - self._likelihood) * events / self._tested
-        share = shares[self._depth()] * self._active
-        share /= max(share.sum(), 1e-9)
-        self._tests.append(Backtest(since, group.astype(np.int16), share, np.zeros_like(share)))
+        nothing = np.zeros((2, len(observed)), np.float32)
+        self._tests.append(Backtest(since, group, shares[self._depth()].copy(), *nothing))
         for test in self._tests:
             if test.since > since - DAY:
-                test.observed[:] += observed
+                share = test.share * self.had_their_chance(test.since, until)
+                test.observed += observed
+                test.expected = share * (test.observed.sum() / max(share.sum(), 1e-9))
 
     def _lift_by_group(self) -> np.ndarray:
-        """Observed over expected events. A small group leans on all new, or all known, items."""
+        """Observed over expected events. A small group leans on those of similar age, and on all."""
         observed, expected = (
             np.sum(
                 [np.bincount(t.group, getattr(t, name), _GROUPS) for t in self._tests], 0
-            ).reshape(2, -1)
+            ).reshape(2, 2, -1)
             for name in ("observed", "expected")
         )
-        broad = (observed.sum(1) + 1) / (expected.sum(1) + 1)
-        return _shrunk(observed, expected * broad[:, None]).ravel() * np.repeat(broad, _GROUPS // 2)
+        lift = (observed.sum((1, 2), keepdims=True) + 1) / (expected.sum((1, 2), keepdims=True) + 1)
+        bands = np.arange(2 * AGE_BANDS)
+        similar = SIMILAR_AGE ** np.abs(bands[:, None] - bands)
+        lift = lift * _shrunk(observed @ similar, expected @ similar * lift)
+        return (lift * _shrunk(observed, expected * lift)).ravel()
 
     def _lift_by_kind(self, by_group: np.ndarray) -> np.ndarray:
         """For items without events: how those with the same features did, beyond their age."""

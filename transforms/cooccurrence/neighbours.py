@@ -45,7 +45,7 @@ class Sequences:
         """An item that was on screen comes just before the one that was chosen."""
         items = np.stack([seed_item, item], 1)[seed_item >= 0].ravel()
         first = np.arange(len(items)) % 2 == 0
-        return cls(items, first, np.ones(len(items), bool), ~first)
+        return cls(items, first, *np.ones((2, len(items)), bool))
 
     @classmethod
     def joined(cls, parts: Iterable[Self]) -> Self:
