@@ -1,7 +1,7 @@
 """From an interaction log to a served retrieval model.
 
-Every command is one of these functions. A config is a path, or what `load` returns. Mistakes
-raise `UserError`. The three commands that have a module to themselves are
+Every command is one of these functions. A config is a path, a dict, or what `load` returns.
+Mistakes raise `UserError`. The three commands that have a module to themselves are
 `towerline.simulate.simulate`, `towerline.serve.serve` and `towerline.demo.demo`.
 """
 

@@ -33,24 +33,21 @@ def test_compare_pairs_variants_with_the_config_and_writes_nothing(finished_run,
 
 
 def test_nothing_after_the_cutoff_reaches_the_model(config_file, project):
-    """The same queries get the same ranks from a data set that never held the later days."""
+    """A log whose last days are nonsense, with the true ones as a test file, ranks the same."""
     test = project.folder / "test.csv"
     pd.concat([project.day(11), project.day(12)]).to_csv(test, index=False)
-    project.log_file(11).unlink(), project.log_file(12).unlink()
-    shorter = towerline.load(project.path, [*SMALL, "output=shorter"])
-    towerline.preprocess(shorter)
-    whole = towerline.load(config_file, SMALL)
-    ranks = []
-    for config, data in ((whole, split(whole, CUTOFF)), (shorter, split(shorter, CUTOFF, test))):
-        users, items = (data.scored.ids(table).to_numpy(False) for table in ("users", "items"))
-        queries = data.queries
-        known = np.isin(queries.user, data.training.interactions().user)
-        events = zip(users[queries.user], items[queries.item], queries.time, strict=True)
-        found = zip(events, tried(config, data)[1].ranks, known, strict=True)
-        ranks.append(pd.Series({event: rank for event, rank, keep in found if keep}).sort_index())
-    assert len(ranks[0]) > 200 and ranks[0].index.equals(ranks[1].index)
-    recalls = [(each <= 10).mean() for each in ranks]
-    assert recalls[0] == pytest.approx(recalls[1], abs=0.03)
+    for day in (11, 12):
+        project.deliver(day, project.day(day).assign(item_id="i149"))
+    spoiled = towerline.load(project.path, [*SMALL, "output=spoiled"])
+    towerline.preprocess(spoiled)
+    results = []
+    for config, file in ((towerline.load(config_file, SMALL), None), (spoiled, test)):
+        snapshot, trial, _ = tried(config, split(config, CUTOFF, file))
+        asked = trial.queries
+        ranks = sorted(zip(asked.time, asked.user, asked.item, trial.ranks, strict=True))
+        results.append((snapshot.item_vectors, ranks))
+    np.testing.assert_array_equal(results[0][0], results[1][0])
+    assert len(results[0][1]) > 200 and results[0][1] == results[1][1]
 
 
 def test_evaluate_takes_a_cutoff_beside_a_running_job(command, config_file, finished_run):

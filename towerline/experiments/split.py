@@ -69,8 +69,8 @@ class _Continued(Dataset):
     def __init__(self, training: Dataset, later: pa.Table | None) -> None:
         super().__init__(training.store.root, training.manifest)
         self._training, self._later = training, later
-        if later is not None:
-            self.days = training.days
+        self.days = training.days
+        self.validation_from, self.test_from = training.validation_from, training.test_from
 
     def catalogue(self) -> Catalogue:
         return self._training.catalogue()

@@ -19,7 +19,7 @@ from configs.training import Model
 from pipeline.events import decisions
 from pipeline.events.erase import erase
 from trainer.export import status
-from trainer.export.release import publishing
+from trainer.export.release import publishing, rollback
 from trainer.export.release.record import Export
 from trainer.export.stage import export
 from trainer.settings import config_fingerprint
@@ -106,7 +106,7 @@ def test_export_query_and_rollback_on_an_object_store(remote_run):
     assert versions.published(config.output) == [1, 2]
     with pytest.raises(UserError, match="from 0 to 5"):
         towerline.Recommender.load(config).similar("i1", 6)
-    assert towerline.rollback(config).search.k == 100
+    assert rollback.roll_back(config, rollback.previous(config.output), []).search.k == 100
     assert versions.published(config.output) == [3] and status.pending(config) is None
 
 
