@@ -15,6 +15,7 @@ NO_SCORE = -1e9  # Finite, since TF Serving would write an infinity as invalid J
 IN_ORDER = "SINGLE_THREADED_EXECUTOR"
 """Runs a function's ops without scheduling them. It would block on a branch or a loop, and on ops
 that lie on different devices."""
+BLOCKING = ("If", "While", "Case", "Call", "MapDefun")
 CPU = "/CPU:0"
 
 T = TypeVar("T")
@@ -86,14 +87,17 @@ def traced(
     return tf.function(on_cpu, specs, autograph=False, experimental_attributes=attributes)
 
 
-def step(
-    function: Callable[..., T], specs: Sequence[object] | None = None, executor: str = ""
-) -> Callable[..., T]:
-    """A function that is traced once, and stays one node in each of its callers' graphs."""
+def step(function: Callable[..., T], specs: Sequence[object] | None = None) -> Callable[..., T]:
+    """A function that is traced once, and stays one node in each of its callers' graphs.
+
+    It runs in order unless it has a branch, a loop or a call, as a user's own layer may.
+    """
     graph = traced(function, specs, _noinline=True)
 
     def call(*values: object) -> T:
-        with tf.experimental.function_executor_type(executor):
+        ops = graph.get_concrete_function(*values).graph.get_operations()
+        can_block = any(op.type.endswith(BLOCKING) for op in ops)
+        with tf.experimental.function_executor_type("" if can_block else IN_ORDER):
             return graph(*values)
 
     return call

@@ -60,7 +60,7 @@ def tune(
 ) -> tuple[Index, Tuning]:
     """The index that meets a demand at the least cost. May reorder `vectors`."""
     kind, k = first_choice(settings, vectors.size), max(settings.k, demand.pool)
-    informed = demand.queries[:, :-1].any(1)  # The others never reach the index.
+    informed = np.count_nonzero(demand.queries[:, :-1], 1) > 0  # The others never reach the index.
     informed |= ~informed.any()
     queries = demand.queries[informed]
     best = demand.best or vectors.top(demand.queries, 2 * k)

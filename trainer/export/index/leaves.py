@@ -8,7 +8,6 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.export.graph import (
-    IN_ORDER,
     NO_SCORE,
     NOBODY,
     Found,
@@ -102,7 +101,7 @@ class LeafIndex(Index):
         self.vectors, self.partition = vectors, partition
 
     def search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:
-        row = step(lambda query: self._search_one(query, count, depth, kept), executor=IN_ORDER)
+        row = step(lambda query: self._search_one(query, count, depth, kept))
         return map_rows(row, [tf.expand_dims(queries, 1)])
 
     def _search_one(self, query: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:

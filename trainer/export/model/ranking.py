@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.graph import IN_ORDER, NO_SCORE, NOBODY, Found, column, map_chunks, step
+from trainer.export.graph import NO_SCORE, NOBODY, Found, column, map_chunks, step
 from trainer.export.index.exact import similar_queries
 from trainer.export.index.tuning import Rung
 from trainer.export.model.listing import Listing
@@ -54,11 +54,11 @@ class Ranker(tf.Module):
             (items,) = retriever.meeting(wanted.conditions, first.items)
             return retriever.top(Found(items, first.scores), k, wanted, ladder)
 
-        joiners = step(self._joiners, executor=IN_ORDER)(query)
+        joiners = step(self._joiners)(query)
         items, joiners = retriever.meeting(wanted.conditions, first.items, joiners)
         first, size = Found(items, first.scores), min(self.rescorer.pool, retriever.vectors.size)
         pool = retriever.top(first, tf.fill(tf.shape(k), size), wanted, ladder).items
-        width, rescore = tf.reduce_max(k), step(self._rescore, executor=IN_ORDER)
+        width, rescore = tf.reduce_max(k), step(self._rescore)
 
         def chunk(rows: tf.Tensor) -> Found:
             return rescore(rows, query, [pool, joiners], k, excluded, width)

@@ -15,7 +15,6 @@ from trainer.export.filters.inverted import CONDITIONS, Conditions, InvertedInde
 from trainer.export.filters.parsing import parse
 from trainer.export.graph import (
     FOUND,
-    IN_ORDER,
     NO_SCORE,
     NOBODY,
     Found,
@@ -62,9 +61,9 @@ class Retriever(tf.Module):
 
         queries, strings = tf.TensorSpec([None, vectors.dimensions]), spec(2, tf.string)
         rungs = tf.TensorSpec([None, 3], tf.int32)
-        self.first_k = step(self._first_k, [FOUND, spec(1), spec(2)], IN_ORDER)
-        self._parsed = step(partial(parse, index=attributes), [strings], IN_ORDER)
-        self._meeting = step(attributes.meeting, [spec(2), CONDITIONS], IN_ORDER)
+        self.first_k = step(self._first_k, [FOUND, spec(1), spec(2)])
+        self._parsed = step(partial(parse, index=attributes), [strings])
+        self._meeting = step(attributes.meeting, [spec(2), CONDITIONS])
         self._filled = step(
             self._fill, [FOUND, spec(2, tf.int64), spec(1), queries, spec(2), strings, rungs]
         )
@@ -150,10 +149,15 @@ class Retriever(tf.Module):
         def exact() -> Found:
             def passing() -> tf.Tensor:
                 items = self.attributes.items(wanted.conditions, rarest)
-                met = flat(self._meeting(tf.expand_dims(items, 0), wanted.conditions))
-                return tf.gather_nd(met, tf.where(met != NOBODY))
 
-            items = tf.cond(tf.size(counts) > 1, passing, lambda: tf.range(size))
+                def meeting_the_others() -> tf.Tensor:
+                    met = flat(self._meeting(tf.expand_dims(items, 0), wanted.conditions))
+                    return tf.gather_nd(met, tf.where(met != NOBODY))
+
+                return tf.cond(conditions > 1, meeting_the_others, lambda: items)
+
+            conditions = tf.size(wanted.conditions.rows)
+            items = tf.cond(conditions > 0, passing, lambda: tf.range(size))
             scores = tf.cond(
                 tf.size(items) < size // 4,
                 lambda: dot(query, self.vectors.of(items)),

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from trainer.export.graph import IN_ORDER, Found, column, spec, step, traced
+from trainer.export.graph import Found, column, spec, step, traced
 from trainer.export.model.checks import Specs, Tensors
 from trainer.export.model.explanation import explained
 from trainer.export.model.pasts import StoredPasts
@@ -33,10 +33,9 @@ class Model(tf.Module):
         self.context, self.features = transforms.get("context"), transforms.get("items")
         self.has_seed_item = has_seed_item
 
-        # A tower is a hundred tiny ops. Only the context's transform has branches.
         query = self._query_specs()
-        self._query = step(self._read, [query], "" if self.context else IN_ORDER)
-        self._rows = step(lambda ids: ranker.listing.rows(towers.identify(ids)), [LIST], IN_ORDER)
+        self._query = step(self._read, [query])
+        self._rows = step(lambda ids: ranker.listing.rows(towers.identify(ids)), [LIST])
         self._recommended = traced(self._recommend, [query, *FILTERS.values()])
 
     def by_name(self) -> dict[str, Signature]:
@@ -63,7 +62,7 @@ class Model(tf.Module):
         return self._recommended(query, *(request[name] for name in FILTERS))
 
     def recommend_user(self, request: Tensors) -> Tensors:
-        stored = step(self._past, executor=IN_ORDER)(request["user_id"])
+        stored = step(self._past)(request["user_id"])
         whole = {name: tf.concat([past, request[RECENT[name]]], 1) for name, past in stored.items()}
         return self.recommend_filtered(request | whole)
 
