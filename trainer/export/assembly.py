@@ -49,7 +49,7 @@ def assemble(
     config: Config, dataset: Dataset, catalogue: Catalogue, names: Names, folder: Path
 ) -> tuple[Tuning, Expected]:
     """Returns only what the gate and the record need, so that the model leaves memory."""
-    names, k = replace(names, event_types=dataset.event_types), config.index.k
+    k = config.index.k
 
     def excluded(queries: Queries) -> np.ndarray:
         return seen(queries)[:, : None if config.exclude_seen else 0]

@@ -4,10 +4,12 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
@@ -17,10 +19,12 @@ from configs.config import Config
 from configs.errors import UserError
 from configs.serving import Index
 from trainer.export import status, warmup
+from trainer.export.filters import attributes
 from trainer.export.graph import IN_ORDER
 from trainer.export.release.record import Export
 from trainer.export.stage import export
 from transforms.dataset import Dataset
+from transforms.served import Served
 from transforms.storage import versions
 
 SIGNATURES = {"serving_default", "recommend_filtered", "similar_items", "embed_query", "embed_item"}
@@ -89,6 +93,22 @@ def test_saved_model_load_takes_the_documented_names(finished_run, model):
                 assert values[0, 0] and (answer[output].numpy() == values).all()
             else:
                 np.testing.assert_allclose(answer[output], values, atol=1e-5)
+
+
+def test_attributes_change_without_the_graph_or_the_weights(finished_run, tmp_path):
+    """Today's catalogue has one new column, and none of those that the version had."""
+    version = Path(versions.newest(finished_run.output))
+    folder = Path(shutil.copytree(version, tmp_path / "2"))
+    catalogue = Dataset.open(finished_run.output).catalogue()
+    stock = pa.table({"stock": np.arange(len(catalogue.ids), dtype=float)})
+    attributes.rewrite(folder, replace(catalogue, attributes=stock), finished_run)
+
+    for name in (versions.MODEL, "variables/variables.data-00000-of-00001"):
+        assert (folder / name).read_bytes() == (version / name).read_bytes()
+    model = Served(str(folder), optimised=False)
+    model.call("recommend_filtered", dict(warmup.read(str(folder)))["recommend_filtered"])
+    found = model.call("recommend_filtered", {"k": [5], "require": [["stock<3"]]})["item_ids"]
+    assert {item.decode() for item in found[0]} == {"", *catalogue.ids[:3].to_pylist()}
 
 
 def test_the_record_holds_what_was_measured(finished_run):
