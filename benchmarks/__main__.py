@@ -15,6 +15,7 @@ BENCHMARKS = {
     "search": None,
     "serving": None,
     "server": None,
+    "checks": ".",
     "startup": None,
     "daily": None,
     "growth": None,

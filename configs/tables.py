@@ -38,7 +38,7 @@ class Feature(Section):
 
 class Table(Section):
     path: str
-    """A file, folder or glob: local, or on any Beam file system."""
+    """A file, folder or glob: local, or on gs:// or s3://."""
     format: Literal["csv", "jsonl", "parquet", "excel"] | None = None
     """By default the file's ending decides, and an unknown ending means delimited text (csv)."""
     sheet: str | None = Field(None, exclude_if=_is_empty)

@@ -70,9 +70,9 @@ class History(NamedTuple):
         age = tf.gather(self.stop - 1, row) - at
         return Latest(tf.gather(self.events.items, at), types, row, age)
 
-    def distinct(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """Row splits and items: the `PAST_ITEMS` that each user most recently first had."""
-        splits, at = ranges(*self._firsts())
+    def distinct(self, most: int = PAST_ITEMS) -> tuple[tf.Tensor, tf.Tensor]:
+        """Row splits and items: the `most` that each user most recently first had."""
+        splits, at = ranges(*self._firsts(most))
         return splits, tf.gather(self.events.firsts, at)
 
     def distinct_counts(self) -> tf.Tensor:
@@ -96,6 +96,6 @@ class History(NamedTuple):
             at = tf.gather(start, row) + offset
         return Past(tf.gather(self.events.firsts, at), row, sizes)
 
-    def _firsts(self) -> tuple[tf.Tensor, tf.Tensor]:
+    def _firsts(self, most: int = PAST_ITEMS) -> tuple[tf.Tensor, tf.Tensor]:
         start, stop = (tf.gather(self.events.firsts_before, at) for at in (self.start, self.stop))
-        return tf.maximum(start, stop - PAST_ITEMS), stop
+        return tf.maximum(start, stop - most), stop

@@ -23,6 +23,7 @@ class Scorer(tf.keras.layers.Layer):
         self.signals = signals
         self.first_stage = ((np.arange(signals) < 2)[:, None] / temperature).astype("f")
         self.mean, self.scale = untrained(tf.zeros(signals)), untrained(tf.ones(signals))
+        self.trust = untrained(1.0)  # how much of its correction has held on unseen queries
         self.queries_seen = untrained(tf.zeros([], tf.int64))
         with seeded(seed):
             self.hidden = tf.keras.layers.Dense(UNITS, "relu")
@@ -32,10 +33,15 @@ class Scorer(tf.keras.layers.Layer):
 
     def call(self, signals: tf.Tensor) -> tf.Tensor:
         """[B, C, S] → [B, C]."""
-        flat = tf.reshape(signals, [-1, self.signals])
+        first_stage, correction = self.terms(signals)
+        return first_stage + self.trust * correction
+
+    def terms(self, signals: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The first stage's logits, and what the network adds to them."""
+        flat, shape = tf.reshape(signals, [-1, self.signals]), tf.shape(signals)[:2]
         inputs = tf.clip_by_value((flat - self.mean) * self.scale, -12, 12)
-        scores = tf.matmul(flat, self.first_stage) + self.linear(inputs)
-        return tf.reshape(scores + self.last(self.hidden(inputs)), tf.shape(signals)[:2])
+        correction = self.linear(inputs) + self.last(self.hidden(inputs))
+        return tf.reshape(tf.matmul(flat, self.first_stage), shape), tf.reshape(correction, shape)
 
     def state(self) -> Arrays:
         return {path: variable.numpy() for path, variable in by_path(self).items()}
@@ -96,7 +102,7 @@ class Fitter:
     ) -> None:
         with tf.GradientTape() as tape:
             likelihoods = targets * tf.nn.log_softmax(
-                self._scorer(tf.cast(signals, tf.float32)) + offsets
+                sum(self._scorer.terms(tf.cast(signals, tf.float32))) + offsets
             )
             loss = -tf.reduce_sum(likelihoods) / BATCH
         variables = self._scorer.trainable_variables

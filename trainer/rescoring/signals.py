@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.inputs.history import History, Latest
+from trainer.ops.ranges import row_ids
 from trainer.rescoring.joins import heaviest, matched_sums
 from trainer.rescoring.tables import ITEM_SIGNALS, KINDS, Tables
 
@@ -18,6 +19,7 @@ from trainer.rescoring.tables import ITEM_SIGNALS, KINDS, Tables
 # one after it in each of the group's sums.
 LIKENESS_EVENTS = 16
 NEAR_EVENTS, NEAR_DECAYS = 64, (0.99, 0.85, 0.3)
+PAST_ITEMS, PAST_NEIGHBOURS = 300, 24  # distinct items, and so many neighbours of each
 KIND_EVENTS, KIND_DECAYS = 300, (0.998, 0.8)
 OWN_EVENTS, OWN_DECAYS = 2000, (1.0, 0.998, 0.99, 0.95, 0.7)
 
@@ -44,7 +46,7 @@ class Shape(NamedTuple):
             **ITEM_SIGNALS,
             "release gap": 2,
             "likeness": 4,
-            "neighbours": 2 * len(NEAR_DECAYS) + types,
+            "neighbours": 2 * len(NEAR_DECAYS) + types + 2 * (not self.repeats),
             "kind": KINDS * len(KIND_DECAYS),
             "own": (len(OWN_DECAYS) + 2 * types) * self.repeats,
             "history": 2 + types,
@@ -88,7 +90,12 @@ class Signals:
         """[B, C, signals] for `query` [B, d + 1] and the identities `candidates` [B, C]."""
         rows, vectors = self._rows(candidates), vectors_of(tf.maximum(candidates, 0))
         taste, likeness = self._cosines(query, vectors, vectors_of)
-        counts = [self._neighbours(rows), self._kinds(rows), *self._own(rows)]
+        counts = [
+            self._neighbours(rows),
+            *self._past_neighbours(rows),
+            self._kinds(rows),
+            *self._own(rows),
+        ]
         parts = [
             taste,
             vectors[:, :, -1:] * query[:, None, -1:],
@@ -140,6 +147,19 @@ class Signals:
             * tf.concat(factors, 1)[:, None]
         )
         return self._sums(rows, near.row, tf.gather(self.tables.neighbours, near.items), terms)
+
+    def _past_neighbours(self, rows: tf.Tensor) -> list[tf.Tensor]:
+        """The same over a longer past. Where repeats count, the user's own items say more."""
+        if self.shape.repeats:
+            return []
+        splits, items = self.history.distinct(PAST_ITEMS)
+        neighbours, weights = (
+            tf.gather(table, self._rows(items))[:, :PAST_NEIGHBOURS]
+            for table in (self.tables.neighbours, self.tables.weights)
+        )
+        around = NEAR_SCALE / 3 * tf.cast(weights[:, :, :1], tf.float32)
+        terms = tf.concat([around, tf.square(around)], 2)
+        return [self._sums(rows, row_ids(splits), neighbours, terms)]
 
     def _kinds(self, rows: tf.Tensor) -> tf.Tensor:
         """How often the user had items of each of a candidate's kinds."""

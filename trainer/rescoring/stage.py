@@ -25,6 +25,7 @@ CHUNK = 32  # queries at a time, whose signals stay in a core's cache
 FEWEST_EXAMPLES = 100
 CHECKED_SHARE = 0.125  # of the examples, on which the scorer is judged before it learns them
 SHARPNESS = (0.5, 0.7, 0.85, 1.0, 1.2)  # The first stage is judged at the best of these.
+TRUST = (0.5, 0.75, 1.0)  # A scorer fitted to few examples does best with part of its say.
 MOST_CHECKED = 3000
 MEMORY = 0.9  # of the evidence so far, at each new judgement
 
@@ -49,8 +50,8 @@ class SecondStage:
         self._fitter = Fitter(self.scorer, settings.seed)
         self._waiting: list[Examples] = []
         self._all: Examples | None = None  # that it has learned, unless it came from a checkpoint
-        self.evidence = np.zeros(())
-        """The log-likelihood that it gained over the first stage, on queries it had not learned."""
+        self.evidence = np.zeros(len(TRUST))
+        """At each trust, its gain in log-likelihood over the first stage on unseen queries."""
         self._scores = tf.function(
             self.scorer.call, [tf.TensorSpec([None, None, shape.signals])], autograph=False
         )
@@ -155,11 +156,13 @@ class SecondStage:
         def likelihood(logits: np.ndarray) -> float:
             return float(np.sum(examples.targets * log_softmax(logits + examples.offsets, 1)))
 
-        signals = tf.cast(examples.signals, tf.float32)
-        first = signals.numpy()[:, :, :2].sum(2) / self._settings.temperature
+        first, correction = (
+            t.numpy() for t in self.scorer.terms(tf.cast(examples.signals, tf.float32))
+        )
         alone = max(likelihood(first * sharpness) for sharpness in SHARPNESS)
-        gain = likelihood(self._scores(signals).numpy()) - alone
-        self.evidence = np.array(MEMORY * self.evidence + gain)
+        gains = [likelihood(first + trust * correction) - alone for trust in TRUST]
+        self.evidence = MEMORY * self.evidence + gains
+        self.scorer.trust.assign(TRUST[np.argmax(self.evidence)])
 
     def _functions(self, asked: tuple, vectors: tf.Tensor) -> tuple[Callable, Callable]:
         """The joiners and the signals as graphs, traced once for arguments like these."""
@@ -192,4 +195,4 @@ class SecondStage:
 
 def helps(evidence: np.ndarray) -> bool:
     """Whether the scorer has ranked unseen queries better than the first stage alone."""
-    return bool(evidence > 0)
+    return bool(evidence.max() > 0)

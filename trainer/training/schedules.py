@@ -125,7 +125,7 @@ def end_of(dataset: Dataset) -> int:
 
 
 def _hold_outs(learner: Learner) -> tuple[int, int]:
-    """Where validation and test begin: as in the data set, unless the catalogue looks further ahead.
+    """Where validation and test begin: as in the data set, or earlier for a dated catalogue.
 
     A catalogue that lists tomorrow's articles will be asked about tomorrow. The second stage can
     learn that only from hold-outs that are as long.

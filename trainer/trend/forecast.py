@@ -131,7 +131,7 @@ class Forecast:
                 test.expected = share * (test.observed.sum() / max(share.sum(), 1e-9))
 
     def _lift_by_group(self) -> np.ndarray:
-        """Observed over expected events. A small group leans on those of similar age, and on all."""
+        """Observed over expected events. A small group leans on similar ages, and on all."""
         observed, expected = (
             np.sum(
                 [np.bincount(t.group, getattr(t, name), _GROUPS) for t in self._tests], 0
