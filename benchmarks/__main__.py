@@ -11,6 +11,7 @@ BENCHMARKS = {
     "preprocess": None,
     "training": ".",
     "quality": ".",
+    "scenarios": ".",
     "evaluation": None,
     "search": None,
     "serving": None,
