@@ -22,12 +22,15 @@ def news(folder: Path, events: int) -> list[dict[str, object]]:
     """Recall@10 over the day after the log, on the articles that had no clicks in it."""
     simulate(folder, events=events, **NEWS, loyalty=0.9, skew=0.3, future_days=1)
     past, future = (
-        pd.concat(map(pd.read_csv, sorted((folder / name).iterdir()))) for name in ("events", "future")
+        pd.concat(map(pd.read_csv, sorted((folder / name).iterdir())))
+        for name in ("events", "future")
     )
     log = pd.concat([past, future]).reset_index()
     unclicked = log[~log.item_id.isin(past.item_id) & ~log.duplicated(["user_id", "item_id"])]
     asked = unclicked.sample(min(REQUESTS, len(unclicked)), random_state=0)
-    histories = [log.item_id[:at][log.user_id[:at] == user].tolist() for at, user in asked.user_id.items()]
+    histories = [
+        log.item_id[:at][log.user_id[:at] == user].tolist() for at, user in asked.user_id.items()
+    ]
     rows: list[dict[str, object]] = []
     for name, settings in {
         "towerline": [],
@@ -37,7 +40,10 @@ def news(folder: Path, events: int) -> list[dict[str, object]]:
         config = towerline.load(folder / "config.yaml", [*settings, f"output=run-{len(rows)}"])
         towerline.run(config)
         lists = map(towerline.Recommender.load(config).recommend, asked.user_id, histories)
-        hits = [item in {each.item for each in own} for item, own in zip(asked.item_id, lists, strict=True)]
+        hits = [
+            item in {each.item for each in own}
+            for item, own in zip(asked.item_id, lists, strict=True)
+        ]
         rows.append({"Simulated news": name, "Recall@10 on new articles": np.mean(hits)})
     return rows
 
@@ -71,7 +77,9 @@ def main() -> None:
             path = Path(configs.__file__).with_name("deskdrop.yaml")
             log = f"log.path={options.data.resolve() / 'deskdrop/events.csv.gz'}"
             rows += event_types("DeskDrop", path, folder / "new", log)
-            rows += event_types("DeskDrop, with repeats", path, folder / "any", log, "exclude_seen=false")
+            rows += event_types(
+                "DeskDrop, with repeats", path, folder / "any", log, "exclude_seen=false"
+            )
         table(rows)
 
 
