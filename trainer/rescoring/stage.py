@@ -24,7 +24,7 @@ from trainer.training.archive import Arrays
 CHUNK = 32  # queries at a time, whose signals stay in a core's cache
 FEWEST_EXAMPLES = 100
 CHECKED_SHARE = 0.125  # of the examples, on which the scorer is judged before it learns them
-SHARPNESS = (0.5, 0.7, 0.85, 1.0, 1.2)  # The first stage is judged at the best of these.
+SHARPNESS = (0.5, 0.65, 0.8, 0.9, 1.0, 1.15)
 TRUST = (0.5, 0.75, 1.0)  # A scorer fitted to few examples does best with part of its say.
 MOST_CHECKED = 3000
 MEMORY = 0.9  # of the evidence so far, at each new judgement
@@ -154,12 +154,14 @@ class SecondStage:
 
     def _judge(self, examples: Examples) -> None:
         def likelihood(logits: np.ndarray) -> float:
-            return float(np.sum(examples.targets * log_softmax(logits + examples.offsets, 1)))
+            """At the best sharpness, which changes no order."""
+            scaled = (log_softmax(s * logits + examples.offsets, 1) for s in SHARPNESS)
+            return max(np.sum(examples.targets * each) for each in scaled)
 
         first, correction = (
             t.numpy() for t in self.scorer.terms(tf.cast(examples.signals, tf.float32))
         )
-        alone = max(likelihood(first * sharpness) for sharpness in SHARPNESS)
+        alone = likelihood(first)
         gains = [likelihood(first + trust * correction) - alone for trust in TRUST]
         self.evidence = MEMORY * self.evidence + gains
         self.scorer.trust.assign(TRUST[np.argmax(self.evidence)])
