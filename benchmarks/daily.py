@@ -23,7 +23,7 @@ import pyarrow.compute as pc
 
 import towerline
 from benchmarks.timing import measured, table
-from configs.serving import MAX_WIDTH
+from configs.sections.serving import MAX_WIDTH
 from towerline import demo
 from trainer.evaluation.queries import held_out
 from transforms.dataset import Dataset

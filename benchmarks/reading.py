@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from benchmarks.timing import median_seconds, peak_gb, table
-from configs.tables import Log
+from configs.sections.tables import Log
 from transforms import reading
 
 

@@ -2,13 +2,13 @@
 
 from pydantic import Field, field_validator
 
-from configs.evaluation import Evaluate
-from configs.preprocessing import Data
 from configs.section import Section
-from configs.serving import Index, Publish
-from configs.similar import Similar
-from configs.tables import Items, Log, Users
-from configs.training import Model, Sampling, Train
+from configs.sections.evaluation import Evaluate
+from configs.sections.preprocessing import Data
+from configs.sections.serving import Index, Publish
+from configs.sections.similar import Similar
+from configs.sections.tables import Items, Log, Users
+from configs.sections.training import Model, Sampling, Train
 
 
 class Config(Section):

@@ -25,7 +25,7 @@ from configs.loading import load
 from pipeline.jobs.cooccurrence import count
 from pipeline.preprocess.stage import preprocess
 from trainer.similar.evidence import gather
-from trainer.similar.labels import Labels, match, read_judgements
+from trainer.similar.labels.reading import Labels, match, read_judgements
 from trainer.similar.metrics import METRICS, by_seed, cross_validated, estimates, folds
 from trainer.similar.model import Evidence, Model
 from trainer.similar.sampling import Contest, contests

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from configs.conditions import Condition
 from configs.errors import UserError
-from configs.tables import Log
+from configs.sections.tables import Log
 from transforms.arrays import whole
 from transforms.reading.formats.cells import Cells, plain
 from transforms.reading.rows import RowReader

@@ -16,7 +16,7 @@ from apache_beam.utils.shared import Shared
 
 from configs.config import Config
 from configs.errors import UserError
-from configs.serving import MAX_K, MAX_WIDTH
+from configs.sections.serving import MAX_K, MAX_WIDTH
 from pipeline.runner import beam_job
 from transforms.arrays import groups, positions_in, stable_order, whole, windows
 from transforms.dataset import Dataset

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from configs.config import Config
 from configs.section import fingerprint
-from configs.tables import Feature, Users
+from configs.sections.tables import Feature, Users
 from pipeline.events.blocklist import Blocklist
 from transforms.storage.decisions import Withdrawal
 from transforms.storage.store import Store

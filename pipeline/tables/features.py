@@ -16,7 +16,7 @@ from tensorflow_transform.impl_helper import analyze_in_place
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
 from configs.errors import UserError
-from configs.tables import Feature
+from configs.sections.tables import Feature
 from pipeline.preprocess.work import Work, features_of
 from transforms.arrays import positions_in, whole
 from transforms.features.graph import Vocabulary, load_graph

@@ -5,7 +5,7 @@ import pyarrow as pa
 from apache_beam.pvalue import AsList, AsSingleton
 
 from configs.section import fingerprint
-from configs.tables import Users
+from configs.sections.tables import Users
 from pipeline.events.segments import write_rejects
 from pipeline.examples.shuffle import Chunk, spilling
 from pipeline.preprocess.work import Work, entity_tables

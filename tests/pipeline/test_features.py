@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from configs.tables import Feature
+from configs.sections.tables import Feature
 from transforms.entities import BLANK, catalogue_of
 from transforms.features.graph import FeatureTransform
 from transforms.features.preprocessing import text_tokens

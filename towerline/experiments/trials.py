@@ -19,7 +19,7 @@ from trainer.evaluation.intervals import Bootstrap
 from trainer.evaluation.metrics import askers
 from trainer.evaluation.record import MODEL, Evaluation
 from trainer.evaluation.stage import measure, model_ranks
-from trainer.training.snapshot import Snapshot, Trial
+from trainer.training.checkpoint.snapshot import Snapshot, Trial
 from transforms.runtime.environment import check_keras
 from transforms.runtime.exits import storage_errors
 from transforms.runtime.progress import say

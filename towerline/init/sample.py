@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from configs.errors import UserError
 from configs.mistakes import describe
-from configs.tables import Table
+from configs.sections.tables import Table
 from towerline.init.draft import Draft
 from transforms.reading import Piece, list_files, values
 from transforms.reading.elements import lists_in, one_row_each

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from configs.errors import UserError
-from configs.serving import MAX_K
+from configs.sections.serving import MAX_K
 from towerline.access import ConfigLike, loaded
 from towerline.recommender import arguments
 from towerline.recommender.arguments import Id, Value

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from configs.errors import UserError
-from configs.serving import MAX_WIDTH
+from configs.sections.serving import MAX_WIDTH
 from transforms.reading import values
 
 Id = str | bytes | int | float | UUID

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from configs.serving import MAX_WIDTH
+from configs.sections.serving import MAX_WIDTH
 from transforms.arrays import positions_in, stable_order
 from transforms.dataset import Dataset
 

@@ -12,7 +12,7 @@ from tensorflow_serving.apis.get_model_status_pb2 import GetModelStatusResponse,
 from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from configs.errors import UserError
-from configs.serving import MAX_K
+from configs.sections.serving import MAX_K
 from towerline.recommender.refusals import refusals
 from trainer.export import warmup
 from trainer.export.release.deployment import MODEL_NAME

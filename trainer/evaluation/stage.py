@@ -16,7 +16,7 @@ from trainer.evaluation.ranking import ranks
 from trainer.evaluation.record import FIRST_STAGE, MODEL, Evaluation
 from trainer.evaluation.status import inputs
 from trainer.training import status as training_status
-from trainer.training.snapshot import Snapshot
+from trainer.training.checkpoint.snapshot import Snapshot
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
-from configs.tables import Feature
+from configs.sections.tables import Feature
 from trainer.export.release.publishing import catalogue_input, has_attributes, surplus
 from trainer.export.release.record import (
     NEW_CATALOGUE,

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from configs.serving import MAX_K
+from configs.sections.serving import MAX_K
 from transforms.served import dense, missing
 
 FILE = "assets.extra/tf_serving_warmup_requests"

@@ -14,7 +14,7 @@ from trainer.model.lookup import FrozenTable
 from trainer.model.query import InputSizes, Tokens, with_trend
 from trainer.model.two_tower import TwoTower, item_outputs
 from trainer.training import status
-from trainer.training.checkpoint import read_weights, restore_model
+from trainer.training.checkpoint.weights import read_weights, restore_model
 from transforms.dataset import Dataset
 
 Features = tuple[tf.RaggedTensor, tf.RaggedTensor]

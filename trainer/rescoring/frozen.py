@@ -13,7 +13,7 @@ from trainer.rescoring.signals import Shape, Signals, Vectors
 from trainer.rescoring.stage import helps
 from trainer.rescoring.tables import Tables, tables_of
 from trainer.training import status
-from trainer.training.archive import Arrays, read_arrays, within
+from trainer.training.checkpoint.archive import Arrays, read_arrays, within
 
 
 class Rescorer(tf.Module):

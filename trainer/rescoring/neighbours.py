@@ -3,7 +3,7 @@
 import numpy as np
 
 from trainer.inputs.pasts import Pasts
-from trainer.training.archive import Arrays
+from trainer.training.checkpoint.archive import Arrays
 from transforms.arrays import windows
 from transforms.cooccurrence.neighbours import Neighbours, Sequences, reach, width
 from transforms.cooccurrence.stored_neighbours import StoredNeighbours

@@ -5,8 +5,8 @@ import tensorflow as tf
 
 from trainer.model.variables import by_path, seeded, untrained
 from trainer.rescoring.examples import NEVER, Examples
-from trainer.training.archive import Arrays
-from trainer.training.checkpoint import restore
+from trainer.training.checkpoint.archive import Arrays
+from trainer.training.checkpoint.weights import restore
 
 UNITS = 48
 BATCH = 128

@@ -19,7 +19,7 @@ from trainer.rescoring.scorer import Fitter, Scorer
 from trainer.rescoring.signals import Shape, Signals
 from trainer.rescoring.tables import Tables
 from trainer.settings import Settings
-from trainer.training.archive import Arrays
+from trainer.training.checkpoint.archive import Arrays
 
 CHUNK = 32  # queries at a time, whose signals stay in a core's cache
 FEWEST_EXAMPLES = 100

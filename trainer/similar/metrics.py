@@ -7,7 +7,7 @@ import numpy as np
 
 from trainer.evaluation.intervals import Bootstrap, Estimate
 from trainer.similar.fitting import fit_weights
-from trainer.similar.labels import Labels
+from trainer.similar.labels.reading import Labels
 from trainer.similar.model import Evidence, Model, blocks, cosine, together, without_seeds
 from trainer.similar.sampling import Contest
 from trainer.similar.signals import Own

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trainer.ops.top import best_of_rows
-from trainer.similar.labels import Labels
+from trainer.similar.labels.reading import Labels
 from trainer.similar.model import Model, blocks
 from trainer.similar.signals import Gap, Own
 

@@ -5,7 +5,7 @@ from configs.errors import UserError
 from trainer.similar import lists, metrics
 from trainer.similar.evidence import gather
 from trainer.similar.fitting import fit_weights
-from trainer.similar.labels import describe, match, read_judgements, require_seeds
+from trainer.similar.labels.reading import describe, match, read_judgements, require_seeds
 from trainer.similar.model import Model
 from trainer.similar.record import MODEL, Similarity
 from trainer.similar.sampling import contests

@@ -4,7 +4,7 @@ import pyarrow.compute as pc
 
 from configs.config import Config
 from configs.section import fingerprint
-from trainer.similar.labels import read_judgements, require_seeds
+from trainer.similar.labels.reading import read_judgements, require_seeds
 from trainer.similar.record import Similarity
 from trainer.training.record import TrainingRecord
 from transforms.cooccurrence.stored import counts_fingerprint

@@ -11,8 +11,8 @@ from configs.errors import UserError
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import DEPTH, recall
 from trainer.inputs.batching import ahead
-from trainer.training.archive import Arrays, prefixed, read_arrays, within, write_arrays
-from trainer.training.checkpoint import FORMAT, stamped
+from trainer.training.checkpoint.archive import Arrays, prefixed, read_arrays, within, write_arrays
+from trainer.training.checkpoint.weights import FORMAT, stamped
 from trainer.training.learner import Learner
 from trainer.training.ranker import Ranker
 from trainer.training.record import Point

@@ -9,14 +9,14 @@ from configs.config import Config
 from trainer.evaluation.queries import Queries
 from trainer.settings import Settings, choose
 from trainer.training import schedules
-from trainer.training.archive import Arrays
-from trainer.training.checkpoint import read_weights, stamped
+from trainer.training.checkpoint.archive import Arrays
+from trainer.training.checkpoint.snapshot import Snapshot, Trial, packed
+from trainer.training.checkpoint.weights import read_weights, stamped
 from trainer.training.distribution import Cluster, cluster
 from trainer.training.learner import Learner
 from trainer.training.monitor import Monitor
 from trainer.training.ranker import Ranker, ranker_of
 from trainer.training.record import Daily, Point, TrainingRecord, part_path
-from trainer.training.snapshot import Snapshot, Trial, packed
 from transforms.dataset import Dataset
 from transforms.storage import files
 

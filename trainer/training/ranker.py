@@ -11,9 +11,9 @@ from trainer.rescoring.neighbours import NeighbourCounts
 from trainer.rescoring.signals import Shape
 from trainer.rescoring.stage import Moment, SecondStage
 from trainer.rescoring.tables import item_columns, kinds_of, tables_of
-from trainer.training.archive import Arrays, prefixed, within
+from trainer.training.checkpoint.archive import Arrays, prefixed, within
+from trainer.training.checkpoint.snapshot import Snapshot, Trial
 from trainer.training.learner import Learner
-from trainer.training.snapshot import Snapshot, Trial
 
 BASKET_EVENTS = 30  # events sampled for each query wanted, as a basket is one query
 

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BaseModel, PrivateAttr
 
 from trainer.settings import Settings
-from trainer.training.archive import read_arrays
-from trainer.training.snapshot import Snapshot, Trial, unpacked
+from trainer.training.checkpoint.archive import read_arrays
+from trainer.training.checkpoint.snapshot import Snapshot, Trial, unpacked
 from transforms.dataset import Dataset
 from transforms.storage import files
 from transforms.storage.records import Record

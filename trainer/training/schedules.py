@@ -9,15 +9,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from configs.evaluation import Evaluate
+from configs.sections.evaluation import Evaluate
 from trainer.evaluation.ranking import DEPTH, recall
+from trainer.training.checkpoint.snapshot import Snapshot, Trial
 from trainer.training.epochs import run_epochs
 from trainer.training.learner import Learner
 from trainer.training.ranker import Ranker
 from trainer.training.record import Daily, TrainingRecord
 from trainer.training.replay import Replay
 from trainer.training.resuming.changes import changed_days
-from trainer.training.snapshot import Snapshot, Trial
 from trainer.trend.forecast import DAY
 from transforms.dataset import Dataset
 

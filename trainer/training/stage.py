@@ -5,7 +5,7 @@ from configs.errors import UserError
 from configs.section import fingerprint
 from trainer.settings import config_fingerprint
 from trainer.training import status
-from trainer.training.archive import write_arrays
+from trainer.training.checkpoint.archive import write_arrays
 from trainer.training.distribution import cluster
 from trainer.training.fitting import fit
 from trainer.training.record import TrainingRecord, part_path

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from configs.tables import Feature
+from configs.sections.tables import Feature
 
 OTHER_LENGTH = "needs as many numbers as the vectors that it was fitted on"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from configs.tables import Feature
+from configs.sections.tables import Feature
 from transforms.features.inputs import OTHER_LENGTH, Tensors, input_keys
 
 QUANTILES = 16

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.errors import UserError
-from configs.tables import Items
+from configs.sections.tables import Items
 from transforms.arrays import whole
 from transforms.entities import ATTRIBUTE
 from transforms.reading import values

@@ -1,7 +1,7 @@
 """The quick look at every table that comes before any long work."""
 
 from configs.config import Config
-from configs.tables import Log
+from configs.sections.tables import Log
 from transforms.reading.entities import entity_columns
 from transforms.reading.formats import Piece
 from transforms.reading.log import read_log

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.errors import UserError
-from configs.tables import Items, Table, Users
+from configs.sections.tables import Items, Table, Users
 from transforms.entities import ATTRIBUTE
 from transforms.reading import attributes, values
 from transforms.reading.features import bags, feature_columns, feature_fields, read_features

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from configs.tables import Feature
+from configs.sections.tables import Feature
 from transforms.reading import values
 from transforms.reading.rows import RowReader
 from transforms.reading.values import MAX_VALUES, mask

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.errors import UserError
-from configs.tables import Log
+from configs.sections.tables import Log
 from transforms.reading import values
 from transforms.reading.elements import one_row_each
 from transforms.reading.features import feature_columns, feature_fields, read_features

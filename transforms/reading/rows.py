@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from configs.conditions import Condition
 from configs.errors import UserError
-from configs.tables import Table
+from configs.sections.tables import Table
 from transforms.reading import values
 from transforms.reading.formats import Piece, read_cells
 from transforms.reading.formats.cells import Cells

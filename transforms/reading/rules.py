@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from configs.config import Config
 from configs.errors import UserError
-from configs.tables import Table
+from configs.sections.tables import Table
 from transforms.reading.rows import ReadRows
 from transforms.reading.values import mask
 

@@ -10,7 +10,7 @@ from apache_beam.io.filesystem import BeamIOError, FileMetadata
 from apache_beam.io.filesystems import FileSystems
 
 from configs.errors import UserError
-from configs.tables import Table
+from configs.sections.tables import Table
 from transforms.runtime.exits import explained
 from transforms.storage import files
 

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from pydantic import model_validator
 
 from configs.section import fingerprint
-from configs.tables import Feature
+from configs.sections.tables import Feature
 from transforms.storage import files
 from transforms.storage.decisions import Held, Withdrawal
 from transforms.storage.events import Rejects, Source

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from configs.evaluation import Evaluate
+from configs.sections.evaluation import Evaluate
 from towerline.report import page, status, write_report
 from towerline.report.results import Results
 from trainer.evaluation.intervals import Estimate

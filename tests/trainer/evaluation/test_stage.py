@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from configs.errors import UserError
-from configs.evaluation import Evaluate
+from configs.sections.evaluation import Evaluate
 from trainer.evaluation import status
 from trainer.evaluation.queries import held_out
 from trainer.evaluation.record import FIRST_STAGE, MODEL, Evaluation
 from trainer.evaluation.stage import evaluate, measure, model_ranks
+from trainer.training.checkpoint.snapshot import Snapshot
 from trainer.training.record import TrainingRecord
-from trainer.training.snapshot import Snapshot
 from transforms.dataset import Dataset
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from configs.conditions import MAX_CONDITIONS
-from configs.serving import MAX_K, MAX_WIDTH, Index
+from configs.sections.serving import MAX_K, MAX_WIDTH, Index
 from trainer.export.filters import attributes
 from trainer.export.filters.inverted import InvertedIndex
 from trainer.export.index.choice import Demand, tune

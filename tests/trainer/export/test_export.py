@@ -17,7 +17,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 import towerline
 from configs.config import Config
 from configs.errors import UserError
-from configs.serving import Index
+from configs.sections.serving import Index
 from trainer.export import status, warmup
 from trainer.export.filters import attributes
 from trainer.export.graph import IN_ORDER

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from configs.conditions import Condition
-from configs.tables import Items
+from configs.sections.tables import Items
 from trainer.export.filters import attributes
 from trainer.export.filters.inverted import InvertedIndex
 from trainer.export.filters.parsing import parse

@@ -11,8 +11,8 @@ import pytest
 
 import towerline
 from configs.errors import PublishRefused
-from configs.serving import Index, Publish
-from configs.training import Model, Train
+from configs.sections.serving import Index, Publish
+from configs.sections.training import Model, Train
 from trainer.export import status
 from trainer.export.index.tuning import Rung, Tuner
 from trainer.export.release import gate, quality
@@ -20,9 +20,9 @@ from trainer.export.release.record import Export, Refusal
 from trainer.export.requests import Names
 from trainer.export.stage import export
 from trainer.model.two_tower import TwoTower
-from trainer.training.archive import write_arrays
+from trainer.training.checkpoint.archive import write_arrays
+from trainer.training.checkpoint.snapshot import packed
 from trainer.training.record import TrainingRecord
-from trainer.training.snapshot import packed
 from transforms.dataset import Dataset
 from transforms.storage import versions
 

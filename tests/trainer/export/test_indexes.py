@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 from configs.errors import UserError
-from configs.serving import Index
+from configs.sections.serving import Index
 from trainer.export import status
 from trainer.export.index import choice, exact, layout
 from trainer.export.index.exact import ExactIndex, Vectors

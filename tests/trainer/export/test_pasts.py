@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import towerline
 from configs.config import Config
-from configs.serving import Publish
+from configs.sections.serving import Publish
 from trainer.export.model.pasts import StoredPasts
 from trainer.export.stage import export
 from trainer.rescoring.frozen import Rescorer

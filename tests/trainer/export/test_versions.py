@@ -13,9 +13,9 @@ from apache_beam.io.localfilesystem import LocalFileSystem
 
 import towerline
 from configs.errors import UserError
-from configs.preprocessing import Data
-from configs.serving import Index, Publish
-from configs.training import Model
+from configs.sections.preprocessing import Data
+from configs.sections.serving import Index, Publish
+from configs.sections.training import Model
 from pipeline.events import decisions
 from pipeline.events.erase import erase
 from trainer.export import status

@@ -9,12 +9,12 @@ import pytest
 import tensorflow as tf
 
 import towerline
-from configs.training import Model
+from configs.sections.training import Model
 from towerline.simulate import simulate
 from trainer.model.towers import Tower
 from trainer.model.two_tower import TwoTower
 from trainer.settings import Settings, config_fingerprint
-from trainer.training.checkpoint import read_weights
+from trainer.training.checkpoint.weights import read_weights
 from trainer.training.record import TrainingRecord
 
 MANUAL = Path(__file__).parents[3] / "docs" / "own-layers.md"

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from benchmarks.similar.consistency import ITEMS, TOPICS, World, errors
 from trainer.ops.top import best_of_rows
 from trainer.similar import fitting, lists, metrics, sampling
-from trainer.similar.labels import match
+from trainer.similar.labels.reading import match
 from trainer.similar.model import Evidence, Model
 from trainer.similar.sampling import contests
 from transforms.cooccurrence.counts import count_pairs

@@ -8,11 +8,11 @@ import pytest
 
 import towerline
 from configs.errors import UserError
-from configs.similar import Similar
+from configs.sections.similar import Similar
 from pipeline.jobs.cooccurrence import count
 from trainer.similar import lists, status
+from trainer.similar.labels.sheet import write_sheet
 from trainer.similar.record import MODEL, Similarity
-from trainer.similar.sheet import write_sheet
 from trainer.similar.stage import fit
 from transforms.dataset import Dataset
 

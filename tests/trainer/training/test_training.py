@@ -14,7 +14,7 @@ from trainer.inputs import batching, shards
 from trainer.inputs.targets import Rewards
 from trainer.settings import Settings
 from trainer.training import epochs, status
-from trainer.training.archive import read_arrays
+from trainer.training.checkpoint.archive import read_arrays
 from trainer.training.learner import Learner
 from trainer.training.ranker import Ranker
 from trainer.training.record import TrainingRecord

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from configs.tables import Items, Log
+from configs.sections.tables import Items, Log
 from transforms import reading
 
 

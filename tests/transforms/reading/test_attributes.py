@@ -3,7 +3,7 @@ import datetime
 import pytest
 
 from configs.errors import UserError
-from configs.tables import Items, Log
+from configs.sections.tables import Items, Log
 
 
 def micros(text):

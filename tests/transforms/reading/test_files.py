@@ -7,7 +7,7 @@ import pytest
 
 from configs.config import Config
 from configs.errors import UserError
-from configs.tables import Log, Table
+from configs.sections.tables import Log, Table
 from tests import ram
 from transforms import reading
 from transforms.reading.formats import lines, parquet

@@ -3,7 +3,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from configs.errors import UserError
-from configs.tables import Log, Table
+from configs.sections.tables import Log, Table
 from transforms import reading
 from transforms.reading import features, values
 

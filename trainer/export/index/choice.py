@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from configs import serving
+from configs.sections import serving
 from trainer.export.graph import Found
 from trainer.export.index.exact import ExactIndex, Index, Vectors, similar_queries
 from trainer.export.index.partition import Layout

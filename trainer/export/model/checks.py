@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from configs.conditions import MAX_CONDITIONS
-from configs.serving import MAX_K, MAX_WIDTH
+from configs.sections.serving import MAX_K, MAX_WIDTH
 from transforms.served import EVENT_TYPES
 
 Tensors = dict[str, tf.Tensor]

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from configs.serving import MAX_WIDTH
+from configs.sections.serving import MAX_WIDTH
 from trainer.export.graph import column
 from trainer.inputs.pasts import Pasts
 from trainer.model.variables import take

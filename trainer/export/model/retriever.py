@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from configs.serving import MAX_K
+from configs.sections.serving import MAX_K
 from trainer.export.filters.inverted import CONDITIONS, Conditions, InvertedIndex
 from trainer.export.filters.parsing import parse
 from trainer.export.graph import (

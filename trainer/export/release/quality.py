@@ -24,11 +24,11 @@ from trainer.export.release import pairs
 from trainer.export.release.pairs import Pairs
 from trainer.export.release.record import Evidence, Export, Quality, Refusal
 from trainer.export.requests import Names
+from trainer.training.checkpoint.snapshot import Trial
 from trainer.training.fitting import score
 from trainer.training.record import TrainingRecord
 from trainer.training.resuming import checkpoints
 from trainer.training.resuming.changes import withdrawn_days
-from trainer.training.snapshot import Trial
 from transforms.dataset import Dataset
 from transforms.served import Served, as_ids
 from transforms.storage import versions

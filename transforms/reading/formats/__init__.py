@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from configs.errors import UserError
-from configs.tables import Table
+from configs.sections.tables import Table
 from transforms.reading.formats import delimited, json_lines, nested, parquet, workbook
 from transforms.reading.formats.cells import Cells, locate, plain
 from transforms.reading.formats.lines import zipped_name

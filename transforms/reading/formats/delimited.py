@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from configs.tables import Table
+from configs.sections.tables import Table
 from transforms.reading.formats.cells import Broken, Cells, locate
 from transforms.reading.formats.header import Header, read_header
 from transforms.reading.formats.lines import MAX_LINE, blocks

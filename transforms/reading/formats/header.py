@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from configs.errors import UserError
-from configs.tables import Table
+from configs.sections.tables import Table
 from transforms.reading import sql
 from transforms.reading.formats.cells import plain
 from transforms.reading.formats.lines import blocks

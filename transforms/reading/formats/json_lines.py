@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.errors import UserError
-from configs.tables import Table
+from configs.sections.tables import Table
 from transforms.reading import sql
 from transforms.reading.formats import nested
 from transforms.reading.formats.cells import Broken, Cells, locate

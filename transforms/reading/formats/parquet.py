@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from configs.errors import UserError
-from configs.tables import Table
+from configs.sections.tables import Table
 from transforms.reading.formats.cells import Cells, locate
 from transforms.reading.formats.lines import opened
 from transforms.reading.values import is_list, is_readable, lengths

@@ -8,7 +8,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from configs.errors import UserError
-from configs.tables import Table
+from configs.sections.tables import Table
 from transforms.reading.formats.cells import Cells, locate, plain
 from transforms.reading.formats.header import TOP_LINES, first_full_row
 from transforms.reading.formats.lines import opened, stored

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.errors import UserError
-from configs.tables import Table
+from configs.sections.tables import Table
 from transforms.reading import sql
 from transforms.reading.times import spellings
 from transforms.reading.values import mask, matches, present, texts

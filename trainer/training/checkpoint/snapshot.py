@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from trainer.evaluation.queries import Queries
-from trainer.training.archive import Arrays
+from trainer.training.checkpoint.archive import Arrays
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from trainer.training.archive import Arrays
+from trainer.training.checkpoint.archive import Arrays
 
 _PATHS = {
     r"(items|users)/features": r"\1/features/table",

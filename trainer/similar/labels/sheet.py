@@ -7,7 +7,7 @@ from configs.config import Config
 from configs.errors import UserError
 from trainer.ops.top import best_of_rows
 from trainer.similar.evidence import gather
-from trainer.similar.labels import TEXT_MARK, identities, read_judgements
+from trainer.similar.labels.reading import TEXT_MARK, identities, read_judgements
 from trainer.similar.model import Evidence, likenesses, together, without_seeds
 from trainer.training import status as training_status
 from transforms.dataset import Dataset

@@ -8,8 +8,8 @@ import tensorflow as tf
 from configs.errors import UserError
 from trainer.model.two_tower import TwoTower
 from trainer.model.variables import by_path
-from trainer.training.archive import Arrays, read_arrays
-from trainer.training.migration import from_format_1
+from trainer.training.checkpoint.archive import Arrays, read_arrays
+from trainer.training.checkpoint.migration import from_format_1
 
 FORMAT = 2
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from configs.errors import UserError
-from configs.tables import Table
+from configs.sections.tables import Table
 from trainer.similar.record import LabelCounts
 from transforms.reading import read_text_columns, values
 from transforms.spreadsheet import unguard
