@@ -2,7 +2,6 @@
 
 import csv
 import json
-import signal
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
@@ -129,7 +128,6 @@ def serve(
     config = load(path, overrides)
     from towerline.serve import serve
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # `kill` stops it as Ctrl-C does.
     raise Exit(serve(config, host, rest_port, grpc_port, server, image))
 
 

@@ -15,6 +15,7 @@ from aiohttp import web
 from configs.errors import UserError
 from towerline.serve import rest, rpc
 from towerline.serve.manager import Manager
+from towerline.serve.signals import stop_on_kill
 from trainer.export.release import deployment
 from transforms.runtime.progress import say
 
@@ -32,6 +33,7 @@ def run(output: str, host: str, rest_port: int, grpc_port: int) -> int:
     """Serves until Ctrl-C."""
     gc.freeze()  # Else every swap would stall requests while TensorFlow's own objects are walked.
     with suppress(KeyboardInterrupt), listening(output, host, rest_port, grpc_port) as ports:
+        stop_on_kill()
         say(deployment.addresses(host, *ports))
         threading.Event().wait()
     return 0

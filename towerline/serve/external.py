@@ -9,6 +9,7 @@ from ipaddress import IPv4Address
 from pathlib import Path
 
 from configs.errors import UserError
+from towerline.serve.signals import stop_on_kill
 from trainer.export.release import deployment
 from trainer.export.release.deployment import GRPC_PORT, MODEL_NAME, MOUNT, REST_PORT
 from trainer.export.release.record import Export
@@ -79,6 +80,7 @@ def why_not_docker(output: str, image: str | None = None) -> str | None:
 
 def _run(command: list[str]) -> int:
     """On Ctrl-C, asks the server to stop and waits. Killing `docker` would leave the container."""
+    stop_on_kill()
     with subprocess.Popen(command, stderr=sys.stderr) as server:
         try:
             return server.wait()
