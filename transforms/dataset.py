@@ -43,6 +43,7 @@ class Dataset:
         self.whole, self._end = self, int(_NEVER)
         self.lineage = manifest.lineage
         self.timed = manifest.timed
+        self.has_catalogue = "items" in manifest.settings
         self.history = manifest.history
         self.event_types = manifest.event_types
         self.validation_from = manifest.validation_from
@@ -202,6 +203,6 @@ class _Until(Dataset):
 
     def catalogue(self) -> Catalogue:
         catalogue = super().catalogue()
-        if "items" in self.manifest.settings:
+        if self.has_catalogue:
             return catalogue
         return replace(catalogue, active=self._met[:-1])  # The log alone says which items exist.

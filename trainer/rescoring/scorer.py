@@ -71,7 +71,8 @@ class Fitter:
             sample = examples.take(self._rng.permutation(len(examples.targets))[:1000])
             signals = sample.signals[sample.offsets > NEVER].astype(np.float32)
             scorer.mean.assign(signals.mean(0))
-            scorer.scale.assign(1 / np.maximum(signals.std(0), 0.1))
+            # A signal that never varied here has taught nothing, and must not count later.
+            scorer.scale.assign((np.ptp(signals, 0) > 0) / np.maximum(signals.std(0), 0.1))
         self._passes(examples, PASSES, LEARNING_RATE)
         scorer.queries_seen.assign(len(examples.targets))
 

@@ -45,6 +45,9 @@ class Ranker:
     def learn(self) -> None:
         """Lets the second stage learn the examples that were collected."""
 
+    def report(self) -> None:
+        """Says whether the second stage will be served."""
+
     def state(self) -> Arrays:
         return {}
 
@@ -90,11 +93,15 @@ class TwoStageRanker(Ranker):
         weights, rng = learner.counts.rewards.weights(events.reward), learner.rng(3, len(events))
         queries, targets = baskets(events, weights, len(learner.active), limit, rng)
         moment = self._moment(queries, learner.vectors(queries))
-        active = learner.forecast.had_their_chance(since, until)
+        active = moment.active & learner.forecast.had_their_chance(since, until)
         self.stage.collect(moment._replace(active=active), targets)
 
     def learn(self) -> None:
         self.stage.learn()
+
+    def report(self) -> None:
+        outcome = "in use" if self.stage.helps else "left out, as it has not yet helped on this log"
+        self.learner.monitor.say(f"the second stage is {outcome}")
 
     def state(self) -> Arrays:
         parts = prefixed("items/", self._columns()) | prefixed("stage/", self.stage.state())
@@ -112,7 +119,10 @@ class TwoStageRanker(Ranker):
 
     def _moment(self, queries: Queries, vectors: tuple[np.ndarray, np.ndarray]) -> Moment:
         return Moment(
-            queries, *vectors, self._tables(self.learner.counts.until), self.learner.active
+            queries,
+            *vectors,
+            self._tables(self.learner.counts.until),
+            self.learner.forecast.on_offer(),
         )
 
 

@@ -65,6 +65,7 @@ def first_run(ranker: Ranker, evaluate: Evaluate, saved: str, may_save: bool) ->
     test = learner.queries(test_from, end, evaluate.queries)
     snapshot, trial = ranker.snapshot(test, test_from, max(evaluate.k), frequencies)
     finish(test_from, end)
+    ranker.report()
     return Outcome(best_epoch, snapshot, trial)
 
 
@@ -117,6 +118,7 @@ def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Outcom
     if len(held):
         trial = Trial(held, held_from, ranker.ranks(held), before)
     replay.learn(held_from, end)
+    ranker.report()
     return Outcome(record.best_epoch, snapshot, trial, daily)
 
 

@@ -39,6 +39,7 @@ class Counts:
         self.item_examples = np.zeros(items, np.int64)  # those in which an item is learned
         self.user_examples = np.zeros(users, np.int64)
         self.positives, self.repeats = np.zeros((2, items), np.int64)
+        self.met = np.zeros(items, bool)  # in any role
         self.first_time = np.full(items, np.nan)
         self.decayed = np.zeros((HALF_LIVES, items))
         self.by_period = np.zeros((period_count(items), items), np.float32)
@@ -65,6 +66,7 @@ class Counts:
         return counts / counts.sum()
 
     def _count(self, events: Interactions, now: np.ndarray) -> None:
+        self.met[events.item] = self.met[events.seed_item[events.seed_item >= 0]] = True
         positive = events.label
         np.add.at(self.positives, events.item[positive], 1)
         np.add.at(self.repeats, events.item[positive & events.repeat], 1)

@@ -73,12 +73,21 @@ class Forecast:
         """Whether popularity moves so fast that the shortest half-lives forecast best."""
         return self._depth() >= HALF_LIVES - 1
 
+    def on_offer(self) -> np.ndarray:
+        """The items that a model exported now could recommend.
+
+        Without a catalogue, only later events reveal the others.
+        """
+        return (
+            self._active if self._counts.dataset.has_catalogue else self._active & self._counts.met
+        )
+
     def had_their_chance(self, since: int, until: int) -> np.ndarray:
-        """The active items, less those due within a day of `since` but not out by `until`.
+        """False for the items that are due within a day of `since`, but not out by `until`.
 
         That nobody chose one of those says nothing of how it does over a day.
         """
-        return self._active & ~((self._released >= until) & (self._released < since + DAY))
+        return ~((self._released >= until) & (self._released < since + DAY))
 
     def ages(self) -> np.ndarray:
         """Microseconds since each item's release: negative before it, and NaN where unknown."""
@@ -113,9 +122,9 @@ class Forecast:
     def _backtest(self, until: int) -> None:
         counts = self._counts
         shares, group, before = self._cascade(), self._groups(), counts.totals()
-        since = counts.until
+        since, offered = counts.until, self.on_offer()
         counts.advance(until)
-        observed = (counts.totals() - before) * self._active
+        observed = (counts.totals() - before) * offered
         known = group >= _GROUPS // 2
         hit = np.flatnonzero(known & (observed > 0))
         if events := observed[hit].sum():
@@ -123,7 +132,7 @@ class Forecast:
             self._tested += events
             self._likelihood += (likelihood - self._likelihood) * events / self._tested
         nothing = np.zeros((2, len(observed)), np.float32)
-        self._tests.append(Backtest(since, group, shares[self._depth()].copy(), *nothing))
+        self._tests.append(Backtest(since, group, shares[self._depth()] * offered, *nothing))
         for test in self._tests:
             if test.since > since - DAY:
                 share = test.share * self.had_their_chance(test.since, until)
