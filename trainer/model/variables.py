@@ -14,6 +14,8 @@ class Derived(tf.Module):
 
 def untrained(value: np.ndarray | tf.Tensor | float) -> tf.Variable:
     """Set from outside the gradient. Replicas all write the same, so the first write holds."""
+    if 0 in np.shape(value):  # Workers crash on broadcasting nothing. No row of it is ever read.
+        value = tf.zeros([1], tf.as_dtype(value.dtype))  # type: ignore[union-attr]
     first = tf.VariableAggregation.ONLY_FIRST_REPLICA
     return tf.Variable(value, trainable=False, aggregation=first)
 
