@@ -11,12 +11,12 @@ class RowAdagrad(tf.keras.optimizers.legacy.Optimizer):
     A step is bound by memory, and this halves both what it touches and what a checkpoint holds.
     """
 
-    def __init__(self, learning_rate: float) -> None:
+    def __init__(self, learning_rate: float, asynchronous: bool = True) -> None:
         super().__init__("RowAdagrad")
-        self._rate = learning_rate
+        self._rate, self._asynchronous = learning_rate, asynchronous
 
     def get_config(self) -> dict[str, float]:
-        return {"learning_rate": self._rate}
+        return {"learning_rate": self._rate, "asynchronous": self._asynchronous}
 
     def _create_slots(self, var_list: list[tf.Variable]) -> None:
         for table in var_list:
@@ -31,12 +31,15 @@ class RowAdagrad(tf.keras.optimizers.legacy.Optimizer):
             tf.reduce_mean(tf.square(grad), 1),
         )
         sums = tf.gather(accumulator, indices) + squares
-        _add(accumulator, indices, squares)
-        return _add(handle, indices, grad * (-self._rate * tf.math.rsqrt(sums))[:, None])
+        self._add(accumulator, indices, squares)
+        return self._add(handle, indices, grad * (-self._rate * tf.math.rsqrt(sums))[:, None])
 
-
-def _add(variable: tf.Variable, rows: tf.Tensor, changes: tf.Tensor) -> tf.Operation:
-    """Under the variable's lock, so that asynchronous workers lose none of each other's steps."""
-    return tf.raw_ops.ResourceScatterNdAdd(
-        ref=variable.handle, indices=rows[:, None], updates=changes, use_locking=True
-    )
+    def _add(self, variable: tf.Variable, rows: tf.Tensor, changes: tf.Tensor) -> tf.Operation:
+        if self._asynchronous:  # Under the variable's lock, so that no worker's step is lost.
+            return tf.raw_ops.ResourceScatterNdAdd(
+                ref=variable.handle, indices=rows[:, None], updates=changes, use_locking=True
+            )
+        # With one writer, reading and writing back is safe, and faster.
+        return tf.raw_ops.ResourceScatterUpdate(
+            resource=variable.handle, indices=rows, updates=tf.gather(variable, rows) + changes
+        )

@@ -29,7 +29,7 @@ class Optimiser:
         sparse = {path: v for path, v in trainable.items() if id(v) in tables}
         dense = {path: v for path, v in trainable.items() if path not in sparse}
         self._groups = [
-            (RowAdagrad(model.settings.learning_rate), sparse),
+            (RowAdagrad(model.settings.learning_rate, cluster.coordinator is not None), sparse),
             (tf.keras.optimizers.legacy.Adam(model.settings.dense_learning_rate), dense),
         ]
         self._slots = {}
