@@ -51,7 +51,11 @@ def main() -> None:
     table(
         [
             {"Stage": stage, "Small, s": small[0], "Large, s": large[0]}
-            | {"Growth": large[0] / small[0], "Small, GB": small[1], "Large, GB": large[1]}
+            | {
+                "Growth": large[0] / max(small[0], 0.1),
+                "Small, GB": small[1],
+                "Large, GB": large[1],
+            }
             for stage, small, large in zip(runs[0], *(run.values() for run in runs), strict=True)
         ]
     )
