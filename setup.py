@@ -26,6 +26,7 @@ setup(
         "grpcio~=1.76",
         "jinja2~=3.1",
         "matplotlib~=3.10",
+        "ml-dtypes!=0.7.0",  # TensorFlow imports it, and that version takes most of a second.
         "numpy~=2.0",
         "orjson~=3.11",
         "pandas~=3.0",
