@@ -5,6 +5,7 @@ raw files ─► event store ─► checks ─► plan ─► identities ─► 
 
 import pickle
 import uuid
+import zlib
 
 import apache_beam as beam
 import pyarrow as pa
@@ -27,12 +28,15 @@ from transforms.storage.manifest import FittedFeatures
 
 
 def build(pipeline: beam.Pipeline, changes: Changes) -> None:
-    """Adds the whole job to the pipeline. Its last step writes the draft of the next manifest."""
+    """Adds the whole job to the pipeline. Its last step writes the draft of the next manifest.
+
+    Beam prints, copies and compresses a step's arguments, so none is given the whole manifest.
+    """
     work, base = changes.work, changes.base
     # The sources are most of a manifest, and only the store needs them.
     last = pipeline | "Last manifest" >> _Single(base.model_copy(update={"sources": []}))
     manifest = AsSingleton(last)
-    plan = last | "Plan" >> _Plan(changes, manifest, pipeline | "Store" >> _StoreEvents(changes))
+    plan = _plan(last, changes, manifest, _stored_events(pipeline, changes))
     planned = plan | "Layout" >> beam.Map(lambda plan: plan.layout)
     layout = AsSingleton(planned)
 
@@ -51,8 +55,9 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
     kept_summary = AsSingleton(kept)
 
     ids = tasks | "Ids" >> beam.Map(loading.named_ids, work, layout)
-    users = AsSingleton(ids | "Users" >> GrowTable(work, "users", base, kept_summary))
-    items = AsSingleton(ids | "Items" >> GrowTable(work, "items", base, kept_summary))
+    tables = base.model_copy(update={"sources": [], "days": [], "spans": [], "duplicates": []})
+    users = AsSingleton(ids | "Users" >> GrowTable(work, "users", tables, kept_summary))
+    items = AsSingleton(ids | "Items" >> GrowTable(work, "items", tables, kept_summary))
     layout = AsSingleton(
         planned | "Buckets" >> beam.Map(loading.with_buckets, work, users, kept_summary)
     )
@@ -103,8 +108,9 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
 
 
 def _Single(value: object) -> beam.PTransform:
-    """One element. As bytes, since Beam prints and copies a step's arguments several times."""
-    return beam.Create([pickle.dumps(value)], reshuffle=False) | beam.Map(pickle.loads)
+    """One element, which may be large."""
+    create = beam.Create([zlib.compress(pickle.dumps(value), 1)], reshuffle=False)
+    return create | beam.Map(lambda packed: pickle.loads(zlib.decompress(packed)))
 
 
 @beam.ptransform_fn
@@ -118,8 +124,7 @@ def _Share(elements: beam.PCollection) -> beam.PCollection:
     )
 
 
-@beam.ptransform_fn
-def _StoreEvents(start: beam.Pipeline, changes: Changes) -> beam.PCollection:
+def _stored_events(start: beam.Pipeline, changes: Changes) -> beam.PCollection:
     """Reads the new and changed files, and yields a `Settled` for each path that the store has."""
     work, base = changes.work, changes.base
     read = (
@@ -147,8 +152,7 @@ def _StoreEvents(start: beam.Pipeline, changes: Changes) -> beam.PCollection:
     )
 
 
-@beam.ptransform_fn
-def _Plan(
+def _plan(
     last: beam.PCollection, changes: Changes, manifest: AsSingleton, settled: beam.PCollection
 ) -> beam.PCollection:
     work, unread = changes.work, {file.path for file in changes.unread}

@@ -58,8 +58,9 @@ def preprocess(
 
 def _report(new: manifest.Manifest, store: Store) -> None:
     users, items = (new.entities[name].count for name in ("users", "items"))
+    superseded = f" and superseded {new.superseded:,}" if new.superseded else ""
     say(
-        f"Added {new.added:,} events and superseded {new.superseded:,}. "
+        f"Added {new.added:,} events{superseded}. "
         f"Built {new.days_built:,} of {len(new.days):,} days. The data set has "
         f"{new.rows_used:,} events, {users:,} users and {items:,} items."
     )

@@ -59,7 +59,7 @@ def test_dataflow_accepts_the_job_in_a_dry_run(shop, monkeypatch):
 
     pipeline = jobs[0].job.proto_pipeline.components
     steps = {transform.unique_name for transform in pipeline.transforms.values()}
-    assert {"Store/Read", "By user", "Write shards"} <= steps
+    assert {"Read", "By user", "Write shards"} <= steps
     assert any("AnalyzeDataset" in step for step in steps)
     assert any(b"towerline" in each.payload for each in pipeline.environments.values())
     assert not (shop.output / "manifest.json").exists()

@@ -8,7 +8,8 @@ import datetime
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import lru_cache
+from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
@@ -132,6 +133,16 @@ class Manifest(Record):
             for source in content["sources"]:
                 source["state"] = "earlier" if source["overwritten"] else "current"
         return content
+
+    @classmethod
+    def from_json(cls, text: bytes, path: str) -> Self:
+        """A run reads it dozens of times, and a long log's is slow to parse."""
+        return cls._parsed(text, path).model_copy()
+
+    @classmethod
+    @lru_cache(1)
+    def _parsed(cls, text: bytes, path: str) -> Any:
+        return super().from_json(text, path)
 
     @staticmethod
     def path(output: str) -> str:

@@ -38,15 +38,19 @@ class Record(BaseModel):
         if not files.exists(path):
             return None
         try:
-            content = json.loads(files.read(path))
-            if content["format"] > cls.format:
-                raise UserError(
-                    f"{path} has format {content['format']}, and this towerline reads up to "
-                    f"format {cls.format}. Upgrade towerline, or choose another `output`."
-                )
-            return cls.model_validate(content)
+            return cls.from_json(files.read(path), path)
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(
                 f"{path} is damaged, or towerline did not write it. Restore it from a backup, "
                 "or choose another `output`."
             ) from error
+
+    @classmethod
+    def from_json(cls, text: bytes, path: str) -> Self:
+        content = json.loads(text)
+        if content["format"] > cls.format:
+            raise UserError(
+                f"{path} has format {content['format']}, and this towerline reads up to "
+                f"format {cls.format}. Upgrade towerline, or choose another `output`."
+            )
+        return cls.model_validate(content)
