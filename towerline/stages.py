@@ -49,8 +49,7 @@ def run(
         save_frames(config, work.config)
         exporting.check(work.config)
         similarity.check(work.config)
-        work.do("preprocess")
-        work.renew_model()
+        work.run()
     return work.done
 
 

@@ -77,7 +77,7 @@ def show_status(status: "Status") -> None:
         origin = f", the model of version {served.model}" * (served.model != served.version)
         newest = f", learned up to {served.newest_day}" if served.newest_day else ""
         show(f"Serving: version {served.version}{origin}, with {served.items:,} items{newest}.")
-        show(f"  {served.comparison}")
+        show(f"  The gate: {served.comparison}")
     else:
         show("Serving: nothing yet.")
     if status.refusal:

@@ -1,8 +1,8 @@
 """Reads the data set that preprocessing wrote. Imports no TensorFlow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +16,9 @@ from transforms.columns import Bags, Catalogue, Entities, Interactions
 from transforms.entities import bags_of, catalogue_of
 from transforms.holdout import Tail, boundaries
 from transforms.storage.manifest import Manifest, day_name
-from transforms.storage.store import Store
+from transforms.storage.store import Store, Stored
 
+SPANS_KEPT = 2  # in memory, as training asks for many short stretches of the same ones
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -82,8 +83,13 @@ class Dataset:
             for day in self.manifest.days
         ]
 
+    def fingerprint_before(self, time: int) -> str:
+        """A fingerprint of the events of the days that begin before `time`."""
+        days = [(day.name, day.fingerprint) for day in self.days if day.first_time < time]
+        return fingerprint(self.lineage, self.manifest.settings["examples"], days)
+
     def catalogue(self) -> Catalogue:
-        stored = self.store.read(self.manifest.entities["items"].file)
+        stored = _items_table(self.store, self.manifest.entities["items"].file)
         return catalogue_of(stored, self.manifest.features.get("items"))
 
     def users(self) -> Entities:
@@ -135,6 +141,13 @@ class Dataset:
         splits, rows = windows(*by_user.before(users, times))
         return splits, table["item"].to_numpy()[by_user.order[rows]]
 
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_read_span"}
+
+    @cached_property
+    def _read_span(self) -> Callable[..., pa.Table]:
+        return lru_cache(SPANS_KEPT)(self.store.read)
+
     @cached_property
     def _user_days(self) -> Activity:
         return Activity.from_table(self.store.read(self.manifest.activity["users"]))
@@ -155,7 +168,7 @@ class Dataset:
         if users is not None and self.manifest.activity and not np.any(users < 0):
             needed = self._user_days.spans_of(users, needed)
         for span in needed or spans[-1:]:
-            table = self.store.read(span.file, columns)
+            table = self._read_span(span.file, tuple(columns))
             start, stop = np.searchsorted(table["time"].to_numpy(), bounds)
             table = table.slice(start, max(stop - start, 0))
             yield table if users is None else table.filter(np.isin(table["user"].to_numpy(), users))
@@ -168,6 +181,12 @@ class Dataset:
         if np.any(time[1:] < time[:-1]):
             return table.take(np.argsort(time, kind="stable"))
         return table
+
+
+@lru_cache(1)
+def _items_table(store: Store, file: Stored) -> pa.Table:
+    """Every stage reads it, and a stored file never changes."""
+    return store.read(file)
 
 
 def _interactions(table: pa.Table) -> Interactions:

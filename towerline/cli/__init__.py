@@ -56,5 +56,5 @@ def _before(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    environment.collect_garbage_rarely()
+    environment.own_process()
     app(arguments, prog_name="towerline")

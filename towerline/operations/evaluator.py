@@ -13,13 +13,11 @@ from contextlib import contextmanager, suppress
 from subprocess import DEVNULL, PIPE
 
 from configs.config import Config
-from trainer.evaluation import status
 from trainer.evaluation.record import Evaluation
-from trainer.evaluation.stage import measure
-from trainer.training import status as training_status
+from trainer.evaluation.stage import measure, store
 from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
-from transforms.runtime.environment import collect_garbage_rarely
+from transforms.runtime.environment import own_process
 
 LEAST_EVENTS = 50_000  # A smaller log is evaluated before a process could start.
 MOST_ITEMS = 300_000  # A larger catalogue needs too much memory for two stages at once.
@@ -39,13 +37,10 @@ class Evaluator:
 
     def finish(self) -> Evaluation | None:
         """Waits for the figures, and stores them. None if the process failed."""
-        config, (printed, _) = self._config, self._process.communicate()
+        printed, _ = self._process.communicate()
         if self._process.returncode:
             return None
-        evaluation = Evaluation.model_validate_json(printed)
-        evaluation.fingerprint = status.inputs(config, training_status.current(config))
-        evaluation.write(Evaluation.path(config.output))
-        return evaluation
+        return store(self._config, Evaluation.model_validate_json(printed))
 
 
 def is_worthwhile(dataset: Dataset) -> bool:
@@ -62,13 +57,15 @@ def started(config: Config) -> Iterator[Evaluator]:
         command, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment
     ) as process:
         try:
+            # The run itself takes longer, so it goes first whenever it can use every core.
+            os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + 10)
             yield Evaluator(process, config)
         finally:
             process.kill()
 
 
 if __name__ == "__main__":
-    collect_garbage_rarely()
+    own_process()
     output, cutoffs, exclude_seen, seed = json.loads(input())
     training = TrainingRecord.latest(output)
     assert training

@@ -6,17 +6,19 @@ Asking what is new needs no TensorFlow, so each stage imports its work only once
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from configs.config import Config
 from configs.errors import DataHeld, PublishRefused, Rejected
 from pipeline.preprocess import status as preprocessing
 from towerline.access import ConfigLike, writing
-from towerline.operations import evaluator
+from towerline.operations import evaluator, overlap
 from towerline.report import status as reporting
 from trainer.evaluation import status as evaluation
 from trainer.export import status as exporting
 from trainer.similar import status as similarity
 from trainer.training import status as training
+from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 from transforms.storage.manifest import Manifest
@@ -42,6 +44,7 @@ class Work:
         self.config, self.beam_flags = config, beam_flags
         self.done: Done = {}
         self._evaluator: evaluator.Evaluator | None = None
+        self._overlaps = False
 
     def do(self, *stages: str) -> None:
         """Runs those that have work. A refused export does not stop the ones after it."""
@@ -53,6 +56,13 @@ class Work:
                 except PublishRefused:
                     self.do(*stages[stages.index(stage) + 1 :])
                     raise
+
+    def run(self) -> None:
+        """Every stage. After new data, a model that exists will need TensorFlow."""
+        is_trained = TrainingRecord.latest(self.config.output) is not None
+        self._overlaps = is_trained and not self.beam_flags
+        self.do("preprocess")
+        self.renew_model()
 
     def renew_model(self) -> None:
         """Every stage that follows preprocessing."""
@@ -81,7 +91,10 @@ class Work:
     def _preprocess(self, read_log: bool = True) -> None:
         from pipeline.preprocess.stage import preprocess
 
-        preprocess(self.config, self.beam_flags, read_log=read_log)
+        work = partial(preprocess, self.config, self.beam_flags, read_log=read_log)
+        # If the second process failed, doing it again in this one shows why.
+        if not (self._overlaps and overlap.is_safe(self.config) and overlap.beside_imports(work)):
+            work()
 
     def _train(self) -> None:
         from pipeline.jobs.cooccurrence import count_neighbours

@@ -27,16 +27,17 @@ PLOTTED_FREQUENCIES = 1000
 def evaluate(config: Config) -> Evaluation:
     """Measures the newest model and stores the result."""
     training = training_status.current(config)
-    evaluation = measure(
-        Dataset.open(config.output),
-        training.snapshot(),
-        sorted(set(config.evaluate.k)),
-        config.exclude_seen,
-        config.seed,
-    ).model_copy(update={"fingerprint": inputs(config, training)})
-    evaluation.write(Evaluation.path(config.output))
-    say(f"Scored {evaluation.queries:,} held-out events against {evaluation.items:,} items.")
-    return evaluation
+    dataset, cutoffs = Dataset.open(config.output), sorted(set(config.evaluate.k))
+    found = measure(dataset, training.snapshot(), cutoffs, config.exclude_seen, config.seed)
+    return store(config, found)
+
+
+def store(config: Config, found: Evaluation) -> Evaluation:
+    """Keeps the figures as those of the newest model."""
+    found.fingerprint = inputs(config, training_status.current(config))
+    found.write(Evaluation.path(config.output))
+    say(f"Scored {found.queries:,} held-out events against {found.items:,} items.")
+    return found
 
 
 def measure(
@@ -59,7 +60,7 @@ def measure(
         return found
 
     shortest, longest = cutoffs[0], cutoffs[-1]
-    log = TrainingLog.read(dataset, snapshot.since, len(active))
+    log = TrainingLog.before(snapshot, dataset, len(active))
     depth, head = min(longest, found.items), log.head()
     lists, found.half_life_days = baseline_lists(dataset, log, queries, active, exclude_seen, depth)
     own = model_ranks(snapshot, active, exclude_seen, longest)

@@ -1,6 +1,5 @@
 """Puts the trained model and a tuned index together, and saves them as one version's files."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +31,7 @@ from trainer.model.frozen import FrozenTowers, load_model
 from trainer.rescoring.frozen import Rescorer
 from trainer.rescoring.signals import OWN_EVENTS
 from trainer.similar import lists
+from trainer.training import status
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
 from transforms.features.graph import FeatureTransform
@@ -74,26 +74,29 @@ def assemble(
                 return nearest(vectors, embedded, had, k)
             return rescored(rescorer, vectors, part, embedded, had, has_seed_item, best)
 
-        demand = Demand(tuning_queries, excluded(tuned_on), rescorer.pool if rescorer else 0)
-        if rescorer and not is_exact:
-            best = vectors.top(tuning_queries, 2 * max(k, rescorer.pool))
+        def favourites(best: Found) -> np.ndarray:
             some = np.arange(min(len(tuned_on), RESCORED_QUERIES))
             of_some = Found(*(part[some] for part in best))
-            favourites = candidates(tuned_on.take(some), tuning_queries[some], of_some).favourites(
-                k
-            )
-            demand = replace(demand, favourites=favourites, best=best)
+            return candidates(tuned_on.take(some), tuning_queries[some], of_some).favourites(k)
+
+        requests = list(names.requests(checked_on))
+        expected = Expected(requests, queries, candidates(checked_on, queries), names.items)
+        demand = Demand(
+            tuning_queries,
+            excluded(tuned_on),
+            rescorer.pool if rescorer else 0,
+            favourites if rescorer else None,
+            (queries, expected.candidates.favourites(k)),
+        )
         listed = catalogue.ids.filter(catalogue.active)
         earlier = None if is_exact else layout.newest(config.output, listed)
         index, tuning = tune(config.index, vectors, demand, config.seed, earlier)
-        requests = list(names.requests(checked_on))
-        expected = Expected(requests, queries, candidates(checked_on, queries), names.items)
 
         tables = sorted(dataset.manifest.features.keys() & {"items", "context"})
         ranker = Ranker(
             _retriever(config, catalogue, index, vectors, tuning, Path(assets)),
             Listing(vectors.order, names.items),
-            Behaviour(k, config.exclude_seen, tuning.ladder, tuning.similar_ladder),
+            Behaviour(k, config.exclude_seen, tuning.ladders),
             rescorer,
             _labelled(config, vectors),
         )
@@ -106,7 +109,7 @@ def assemble(
     items = pa.table({"id": catalogue.ids, "title": catalogue.titles}).take(active)
     write_table(str(folder / versions.ITEMS), items)
     if isinstance(index, LeafIndex):
-        layout.write(folder, index.partition)
+        layout.write(folder, index.partition, tuning.ladders)
     specs = {name: inputs for name, (_, inputs) in signatures.items()}
     warming = warmup.requests(specs, items["id"][0].as_py(), k)
     warmup.write(folder, warming, catalogue.attributes.column_names)
@@ -117,7 +120,7 @@ def _from_log(
     config: Config, dataset: Dataset, is_exact: bool
 ) -> tuple[StoredPasts | None, Queries, Queries]:
     """The users' pasts as they are served, queries to tune on, and queries to check on."""
-    pasts = Pasts(dataset)
+    pasts = Pasts.after(status.current(config).settled(dataset), dataset)
     queries = sample(dataset, pasts, QUERIES_IF_EXACT if is_exact else QUERIES, config.seed)
     is_stored = config.publish.pasts and config.log.user
     return StoredPasts(pasts, OWN_EVENTS) if is_stored else None, *queries
@@ -137,7 +140,7 @@ def _retriever(
     active = pa.array(vectors.order[: vectors.size])
     attributes.write(assets, attributes.columns_of(catalogue, active, config), vectors.size)
     inverted = InvertedIndex(assets, vectors.size)
-    return Retriever(index, vectors, inverted, str(withheld), len(tuning.ladder) > 1)
+    return Retriever(index, vectors, inverted, str(withheld), len(tuning.ladders.recommend) > 1)
 
 
 def _labelled(config: Config, vectors: Vectors) -> Found | None:

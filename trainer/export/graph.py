@@ -10,6 +10,9 @@ from typing import NamedTuple, TypeVar
 
 import tensorflow as tf
 
+from trainer.ops.graphs import unoptimised
+from trainer.ops.ranges import flat
+
 NOBODY = -1
 NO_SCORE = -1e9  # Finite, since TF Serving would write an infinity as invalid JSON.
 IN_ORDER = "SINGLE_THREADED_EXECUTOR"
@@ -36,15 +39,6 @@ def spec(rank: int, dtype: tf.DType = tf.int32) -> tf.TensorSpec:
 FOUND = Found(spec(2), spec(2, tf.float32))
 
 
-def flat(values: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(values, [-1])
-
-
-def column(values: tf.Tensor) -> tf.Tensor:
-    """[n] to [n, 1], in half the ops of a slice."""
-    return tf.expand_dims(values, 1)
-
-
 def padded(found: Found, width: tf.Tensor | int) -> Found:
     """One row, [n] to [width]."""
     paddings = [[0, width - tf.size(found.items)]]
@@ -65,14 +59,8 @@ def exporting() -> Iterator[None]:
 
     A server optimises the whole model once. Each call inside it would otherwise ask for that again.
     """
-    option = "disable_meta_optimizer"
-    before = tf.config.optimizer.get_experimental_options().get(option, False)
-    tf.config.optimizer.set_experimental_options({option: True})
-    try:
-        with tf.device(CPU):
-            yield
-    finally:
-        tf.config.optimizer.set_experimental_options({option: before})
+    with unoptimised(), tf.device(CPU):
+        yield
 
 
 def traced(

@@ -24,9 +24,10 @@ def sample(dataset: Dataset, pasts: Pasts, count: int, seed: int) -> tuple[Queri
 
     The second lot has no context, since a request takes raw values and those are not stored.
     """
-    queries = held_out(dataset, dataset.validation_from, None, False, count, seed, pasts)
+    since = max(dataset.validation_from, pasts.since)
+    queries = held_out(dataset, since, None, False, count, seed, pasts)
     if len(queries) < count:
-        queries = held_out(dataset, None, None, False, count, seed, pasts)
+        queries = held_out(dataset, pasts.since, None, False, count, seed, pasts)
     if len(queries) < 2:  # Nobody has chosen an item of this catalogue yet.
         nobody, zero = np.full(2, -1), np.zeros(2, np.int64)
         empty = Bags(np.zeros(3, np.int64), zero[:0], np.zeros(0, np.float32), 0)

@@ -45,7 +45,8 @@ def export(config: Config) -> None:
     say(record.comparison)
     say(
         f"Published {versions.path(config.output, record.version)}: {search.items:,} items, "
-        f"{search.kind} index, recall {search.recall:.3f}, {search.request_ms:.2f} ms a request."
+        f"{search.kind} search, index recall {search.recall:.3f}, "
+        f"{search.request_ms:.2f} ms a request."
     )
 
 
@@ -65,7 +66,7 @@ def _checked(config: Config, dataset: Dataset, staged: Path, served: Export | No
         items=items,
         k=config.index.k,
         leaves=tuning.leaves,
-        leaves_searched=tuning.ladder[0].depth,
+        leaves_searched=tuning.ladders.recommend[0].depth,
         target_recall=config.index.target_recall,
         recall=checked.recall,
         requests=len(expected.queries),

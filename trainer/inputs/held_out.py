@@ -9,8 +9,9 @@ from trainer.inputs.history import Events
 
 def model_inputs(queries: Queries) -> tuple[QueryInputs, Events]:
     starts = np.unique(queries.past_starts)
-    owners = np.searchsorted(starts, np.arange(len(queries.past_items)), "right").astype(np.int32)
-    events = Events.of(owners, queries.past_items.astype(np.int32), queries.past_types)
+    lengths = np.diff(starts, prepend=0, append=len(queries.past_items))
+    owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    events = Events.of_log(owners, queries.past_items.astype(np.int32), queries.past_types)
     columns = (queries.user, queries.seed_item, queries.past_starts, queries.past_ends)
     context = QueryInputs.of_strangers(len(queries))[-2:]
     if bags := queries.context:

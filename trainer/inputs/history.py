@@ -6,6 +6,7 @@ histories of one request. From there on they run the same code.
 
 from typing import NamedTuple, Self
 
+import numpy as np
 import tensorflow as tf
 
 from trainer.model.noise import Noise
@@ -14,6 +15,7 @@ from trainer.ops.ranges import pairs, ranges, row_ids, unpaired
 PAST_ITEMS = 1000  # the most distinct items that a query reads
 PAST_SAMPLE = 48  # how many of those a training step reads
 DROPOUT = 0.1
+EVENTS_AT_ONCE = 1 << 15
 
 
 class Events(NamedTuple):
@@ -33,6 +35,19 @@ class Events(NamedTuple):
         marks = tf.math.unsorted_segment_sum(tf.ones_like(first_end), first_end, tf.size(ends) + 1)
         items, types = (None if c is None else tf.convert_to_tensor(c) for c in (items, types))
         return cls(items, types, unpaired(distinct)[1], tf.cumsum(marks))
+
+    @classmethod
+    def of_log(cls, owners: np.ndarray, items: np.ndarray, types: np.ndarray | None) -> Self:
+        """The same for many events. `owners` ascend, and a few are taken at a time, in cache."""
+        cuts = np.unique(np.searchsorted(owners, owners[::EVENTS_AT_ONCE]))[1:]
+        parts = list(map(cls.of, np.split(owners, cuts), np.split(items, cuts)))
+        firsts = [part.firsts.numpy() for part in parts]
+        offsets = np.cumsum([0, *map(len, firsts[:-1])], dtype=np.int32)
+        before = [
+            part.firsts_before.numpy()[1:] + n for part, n in zip(parts, offsets, strict=True)
+        ]
+        columns = items, types, np.concatenate(firsts), np.concatenate([offsets[:1], *before])
+        return cls(*(None if c is None else tf.convert_to_tensor(c) for c in columns))
 
 
 class Latest(NamedTuple):

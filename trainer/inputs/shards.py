@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from math import ceil
 
 import numpy as np
 import pyarrow as pa
@@ -29,12 +30,17 @@ def read(
     since: int,
     until: int,
     shuffle: np.random.Generator | None = None,
+    share: float = 1.0,
 ) -> Iterator[pa.RecordBatch]:
-    """The examples to learn from in [since, until): oldest day first, or days mixed at random."""
+    """The examples to learn from in [since, until): oldest day first, or days mixed at random.
+
+    With `shuffle`, only this `share` of the files may be read.
+    """
     days = [day for day in dataset.days if day.last_time >= since and day.first_time < until]
     paths = [path for day in days for path in day.files]
     if shuffle is not None:
         shuffle.shuffle(paths)
+        paths = paths[: ceil(share * len(paths))]
     held: list[pa.RecordBatch] = []
     size = 0
     for chunk in _chunks(paths, 1 if shuffle is None else MIXED_FILES):

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.inputs.history import Latest, Past
+from trainer.ops.ranges import column
 from trainer.ops.sums import row_sums
 
 # An event's weight in a pool starts as (1 + events since) ** −rate, and is then learned.
@@ -94,8 +95,8 @@ class RecencyPools(Encoder):
         bands = tf.transpose(tf.reshape(bands, [-1, self.bands, self.dimensions]), [1, 0, 2])
         recent = tf.matmul(weights, tf.reshape(bands, [self.bands, -1]))
         recent = tf.reshape(recent, [pools, -1, self.dimensions])
-        recent *= (tf.math.rsqrt(squares + 1e-6) / pools)[:, :, None]
-        whole *= (tf.sqrt(past.sizes) / tf.maximum(sampled, 1))[:, None]
+        recent *= tf.expand_dims(tf.math.rsqrt(squares + 1e-6) / pools, 2)
+        whole *= column(tf.sqrt(past.sizes) / tf.maximum(sampled, 1))
         return tf.stack([*tf.unstack(recent), whole], 1)
 
 

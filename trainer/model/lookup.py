@@ -8,6 +8,7 @@ import tensorflow as tf
 from trainer.model.embeddings import EntityEmbedding, id_hashes
 from trainer.model.two_tower import CHUNK
 from trainer.model.variables import take
+from trainer.ops.ranges import column, flat
 
 
 class SortedHashes(tf.Module):
@@ -30,8 +31,8 @@ class SortedHashes(tf.Module):
         """Whether each of `hashes` [n] is known, and how many known ones lie below it."""
         known = tf.convert_to_tensor(self.hashes)
         start = take(self.starts, tf.bitwise.right_shift(hashes, self.shift))
-        near = tf.gather(known, start[:, None] + self.window)
-        position = start + tf.raw_ops.LowerBound(sorted_inputs=near, values=hashes[:, None])[:, 0]
+        near = tf.gather(known, column(start) + self.window)
+        position = start + flat(tf.raw_ops.LowerBound(sorted_inputs=near, values=column(hashes)))
         return tf.gather(known, position) == hashes, position
 
 
@@ -67,5 +68,5 @@ class FrozenTable(tf.Module):
 
     def identify(self, ids: tf.Tensor) -> tf.Tensor:
         """int32 identities in the shape of `ids`; -1 for "" and for unknown ids."""
-        found, row = self.find(tf.reshape(ids, [-1]))
-        return tf.reshape(tf.where(found, row, -1), tf.shape(ids))
+        found, position = self.hashes.find(id_hashes(flat(ids)))
+        return tf.reshape(tf.where(found, take(self.identities, position), -1), tf.shape(ids))

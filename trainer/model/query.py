@@ -9,6 +9,7 @@ from trainer.inputs.history import History, Latest, Past
 from trainer.model.embeddings import BagEmbedding
 from trainer.model.encoders import EmbeddedHistory
 from trainer.model.noise import Noise
+from trainer.ops.ranges import column
 from trainer.settings import Settings
 from transforms.dataset import Dataset
 
@@ -36,7 +37,7 @@ def unit(vectors: tf.Tensor) -> tf.Tensor:
 
 def with_trend(taste: tf.Tensor, informed: tf.Tensor, adds_trend: bool) -> tf.Tensor:
     """[B, d + 1]. The last dimension meets an item's trend, and is all an uninformed query has."""
-    informed = tf.cast(informed, tf.float32)[:, None]
+    informed = column(tf.cast(informed, tf.float32))
     return tf.concat([taste * informed, tf.ones_like(informed) if adds_trend else 1 - informed], 1)
 
 
@@ -83,7 +84,7 @@ class QueryModel(tf.keras.layers.Layer):
         if self.context is not None and context is not None:
             others.append(self.context(*context))
         parts = [encoded, *by_type, *others]
-        inputs = tf.concat([part[:, None] if part.shape.rank == 2 else part for part in parts], 1)
+        inputs = tf.concat([column(part) if part.shape.rank == 2 else part for part in parts], 1)
         if noise is not None:
             inputs *= noise.dropout_mask(tf.shape(user), DROPOUT)[:, None]
         return unit(self.tower(inputs))

@@ -3,6 +3,15 @@
 import tensorflow as tf
 
 
+def flat(values: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(values, [-1])
+
+
+def column(values: tf.Tensor) -> tf.Tensor:
+    """`values[:, None]`, which takes several times as long to trace and to run."""
+    return tf.expand_dims(values, 1)
+
+
 def ranges(starts: tf.Tensor, stops: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """The row splits, and the values of all the ranges `starts[r]:stops[r]`, end to end."""
     return tuple(tf.raw_ops.RaggedRange(starts=starts, limits=stops, deltas=1, Tsplits=tf.int32))
@@ -10,8 +19,9 @@ def ranges(starts: tf.Tensor, stops: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def row_ids(splits: tf.Tensor) -> tf.Tensor:
     """The row of each value, from int32 splits. `value_rowids` takes ten times as long."""
-    ends = splits[1:]
-    return tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(ends), ends, splits[-1] + 1))[:-1]
+    count = tf.reduce_max(splits, keepdims=True)
+    begun = tf.math.unsorted_segment_sum(tf.ones_like(splits), splits, tf.squeeze(count) + 1)
+    return tf.slice(tf.cumsum(begun), [0], count) - 1
 
 
 def pairs(rows: tf.Tensor, items: tf.Tensor) -> tf.Tensor:

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from trainer.ops.ranges import pairs, unpaired
+from trainer.ops.ranges import column, flat, pairs, unpaired
 
 DIRECT_KEYS = 100_000  # Up to here, a table with a slot for every key is faster than hashing.
 
@@ -18,8 +18,7 @@ def matched_sums(
     # Equal pairs get equal numbers. Those that are not wanted get one that the sum drops.
     if keys_below <= DIRECT_KEYS:
         own, given = (
-            tf.reshape(r[:, None] * keys_below + k, [-1])
-            for r, k in ((tf.range(queries), wanted), (row, keys))
+            flat(column(r) * keys_below + k) for r, k in ((tf.range(queries), wanted), (row, keys))
         )
         numbers = tf.math.unsorted_segment_max(tf.range(size), own, queries * keys_below)
         of_wanted, of_terms = tf.gather(numbers, own), tf.gather(numbers, given)
@@ -27,7 +26,8 @@ def matched_sums(
         numbers = tf.unique(
             tf.concat([_keyed(tf.range(queries), wanted), _keyed(row, keys)], 0)
         ).idx
-        of_wanted, of_terms = numbers[:size], tf.where(numbers[size:] < size, numbers[size:], -1)
+        of_wanted, of_terms = tf.split(numbers, [size, -1], num=2)
+        of_terms = tf.where(of_terms < size, of_terms, -1)
     sums = tf.math.unsorted_segment_sum(tf.reshape(terms, [-1, terms.shape[-1]]), of_terms, size)
     return tf.gather(sums, tf.reshape(of_wanted, tf.shape(wanted)))
 
@@ -39,10 +39,10 @@ def heaviest(
     distinct, which = tf.unique(pairs(row, keys))
     row, keys = unpaired(distinct)
     sums = tf.math.unsorted_segment_sum(weights, which, tf.size(keys))
-    column = tf.range(tf.size(row)) - tf.gather(tf.searchsorted(row, tf.range(queries)), row)
+    place = tf.range(tf.size(row)) - tf.gather(tf.searchsorted(row, tf.range(queries)), row)
     cells, size = (
-        tf.stack([row, column], 1),
-        [queries, tf.maximum(tf.reduce_max(column), count) + 1],
+        tf.stack([row, place], 1),
+        [queries, tf.maximum(tf.reduce_max(place), count) + 1],
     )
     top = tf.math.top_k(tf.scatter_nd(cells, sums, size), count, sorted=False).indices
     return tf.gather(tf.scatter_nd(cells, keys, size), top, batch_dims=1)
@@ -57,4 +57,4 @@ def is_first(candidates: tf.Tensor) -> tf.Tensor:
 
 
 def _keyed(row: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(tf.cast(row, tf.int64)[:, None] * (1 << 32) + tf.cast(keys, tf.int64), [-1])
+    return flat(column(tf.cast(row, tf.int64) * (1 << 32)) + tf.cast(keys, tf.int64))

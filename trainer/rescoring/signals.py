@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.inputs.history import History, Latest
-from trainer.ops.ranges import row_ids
+from trainer.ops.ranges import column, row_ids
 from trainer.rescoring.joins import heaviest, matched_sums
 from trainer.rescoring.tables import ITEM_SIGNALS, KINDS, Tables
 
@@ -80,7 +80,7 @@ class Signals:
             for place in range(count)
         ]
         parts = [tf.gather(tf.reshape(neighbours, [self.queries, -1]), places, axis=1)]
-        parts.append(tf.tile(self.tables.newest[None], [self.queries, 1]))
+        parts.append(tf.tile(tf.expand_dims(self.tables.newest, 0), [self.queries, 1]))
         if own := self.own:
             weights = tf.gather(_decayed(OWN_DECAYS, OWN_EVENTS)[:, 1], own.age)
             parts.append(heaviest(self.queries, own.row, own.items, weights, OWN_JOINERS))
@@ -103,7 +103,7 @@ class Signals:
             self._release_gaps(rows),
             likeness,
             tf.math.log(1 + tf.concat(counts, 2)),
-            tf.tile(self._of_history()[:, None], [1, tf.shape(rows)[1], 1]),
+            tf.tile(column(self._of_history()), [1, tf.shape(rows)[1], 1]),
         ]
         return tf.ensure_shape(tf.concat(parts, 2), [None, None, self.shape.signals])
 
@@ -111,8 +111,8 @@ class Signals:
         self, query: tf.Tensor, vectors: tf.Tensor, vectors_of: Vectors
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """With the query; and with the latest items: the last, two maxima, and a soft count."""
-        real = tf.cast(self.latest > 0, tf.float32)[:, :, None]
-        sides = tf.concat([query[:, None], vectors_of(tf.maximum(self.latest - 1, 0)) * real], 1)
+        real = tf.expand_dims(tf.cast(self.latest > 0, tf.float32), 2)
+        sides = tf.concat([column(query), vectors_of(tf.maximum(self.latest - 1, 0)) * real], 1)
         without_trend = np.append(np.ones(query.shape[1] - 1), 0).astype(np.float32)
         cosines = tf.matmul(sides * without_trend, vectors, transpose_b=True)  # [B, 1 + L, C]
         each = cosines[:, 1:]
@@ -128,7 +128,7 @@ class Signals:
         latest = tf.gather(self.tables.born, self.latest)
         newest = tf.reduce_max(tf.where(tf.math.is_nan(latest), -np.inf, latest), 1)
         marks = tf.stack([latest[:, 0], newest], 1)
-        gaps = tf.gather(self.tables.born, rows)[:, :, None] - marks[:, None]
+        gaps = tf.expand_dims(tf.gather(self.tables.born, rows), 2) - column(marks)
         gaps = tf.where(tf.math.is_finite(gaps), gaps, 0.0)
         return tf.sign(gaps) * tf.math.log(1 + tf.abs(gaps))
 
@@ -142,9 +142,8 @@ class Signals:
             factors.append(near.types * decays[:, -1:])
             channels += [1] * self.shape.event_types
         picked = tf.matmul(tf.reshape(weights, [-1, 2]), np.eye(2, dtype=np.float32)[:, channels])
-        terms = (
-            tf.reshape(picked, [-1, weights.shape[1], len(channels)])
-            * tf.concat(factors, 1)[:, None]
+        terms = tf.reshape(picked, [-1, weights.shape[1], len(channels)]) * column(
+            tf.concat(factors, 1)
         )
         return self._sums(rows, near.row, tf.gather(self.tables.neighbours, near.items), terms)
 
@@ -166,7 +165,7 @@ class Signals:
         past = self._latest(KIND_EVENTS)
         had, wanted = (tf.gather(self.tables.kinds, items) for items in (past.items, rows))
         decays = tf.gather(_decayed(KIND_DECAYS, KIND_EVENTS), past.age)
-        terms = decays[:, None] * tf.cast(had > 0, tf.float32)[:, :, None]
+        terms = column(decays) * tf.expand_dims(tf.cast(had > 0, tf.float32), 2)
         sums = self._sums(tf.reshape(wanted, [self.queries, -1]), past.row, had, terms)
         return tf.reshape(sums, [self.queries, -1, KINDS * len(KIND_DECAYS)])
 
@@ -177,7 +176,7 @@ class Signals:
         terms = tf.gather(3 * _decayed(OWN_DECAYS, OWN_EVENTS), own.age)
         if own.types is not None:
             terms = tf.concat([terms, own.types * terms[:, :1], own.types * terms[:, -1:]], 1)
-        return [self._sums(rows, own.row, own.items[:, None], terms[:, None])]
+        return [self._sums(rows, own.row, column(own.items), column(terms))]
 
     def _of_history(self) -> tf.Tensor:
         """[B, ?]: its length in events and in distinct items, and the type of its last event."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from trainer.ops.threads import blas_threads
 from trainer.ops.top import best
 from trainer.trend.counts import HALF_LIVES, MINUTE, Counts
 from trainer.trend.forecast import Forecast
@@ -14,6 +15,7 @@ from transforms.cooccurrence.neighbours import Neighbours
 
 HOUR = 60 * MINUTE
 NEWEST = 48
+ROWS_AT_ONCE = 2048
 KINDS, FEWEST_OF_A_KIND = 4, 2  # An item has so many kinds, each shared by at least so many items.
 ITEM_SIGNALS = {
     "trend": HALF_LIVES + 1,
@@ -57,10 +59,17 @@ def item_columns(
 
 
 def tables_of(columns: dict[str, np.ndarray], neighbours: Neighbours) -> Tables:
-    near = {
-        "neighbours": np.pad(neighbours.items + 1, [(1, 0), (0, 0)]),
-        "weights": np.pad(neighbours.weights().astype(np.float16), [(1, 0), (0, 0), (0, 0)]),
-    }
+    size, width = neighbours.items.shape
+    rows, weights = np.zeros((1 + size, width), np.int32), np.zeros((1 + size, width, 2), "f2")
+    np.add(neighbours.items, 1, rows[1:])
+
+    def fill(start: int) -> None:
+        some = slice(start, start + ROWS_AT_ONCE)
+        weights[1:][some] = tf.cast(neighbours.weights(some), tf.float16)  # Faster than NumPy's.
+
+    with blas_threads() as (threads, _):
+        list(threads.map(fill, range(0, size, ROWS_AT_ONCE)))
+    near = {"neighbours": rows, "weights": weights}
     return Tables(**{name: tf.constant(array) for name, array in (columns | near).items()})
 
 

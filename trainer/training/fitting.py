@@ -1,12 +1,13 @@
 """One run of training: a first one, or an update of a checkpoint."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 
 import tensorflow as tf
 
 from configs.config import Config
 from trainer.evaluation.queries import Queries
+from trainer.ops.graphs import unoptimised
 from trainer.settings import Settings, choose
 from trainer.training import schedules
 from trainer.training.checkpoint.archive import Arrays
@@ -19,6 +20,8 @@ from trainer.training.ranker import Ranker, ranker_of
 from trainer.training.record import Daily, Point, TrainingRecord, part_path
 from transforms.dataset import Dataset
 from transforms.storage import files
+
+SHORT_UPDATE = 50_000  # events
 
 
 @dataclass(frozen=True)
@@ -40,18 +43,25 @@ def fit(config: Config, dataset: Dataset, last: TrainingRecord | None, name: str
     settings = last.settings if last else choose(config, dataset)
     board = files.join(config.output, "tensorboard", name) if trainers.is_chief else None
     with closing(Monitor(board, last.curve if last else ())) as monitor:
-        learner = Learner(dataset, settings, config.log.seed_item is not None, trainers, monitor)
+        has_seed_item = config.log.seed_item is not None
+        settled = last.settled(dataset) if last else None
+        learner = Learner(dataset, settings, has_seed_item, trainers, monitor, settled)
         ranker = _restored(learner, last)
         if last is None:
             saved = part_path(config.output, name, "progress")
             outcome = schedules.first_run(ranker, config.evaluate, saved, trainers.is_chief)
         else:
-            outcome = schedules.update(ranker, last, config.evaluate)
+            learned = sum(examples for examples, _ in last.days.values())
+            is_short = learner.counts.timeline.events - learned < SHORT_UPDATE
+            with unoptimised() if is_short else nullcontext():
+                outcome = schedules.update(ranker, last, config.evaluate)
     parts = {
         "weights": stamped(learner.optimiser.state() | ranker.state()),
         "snapshot": packed(outcome.snapshot),
         "trial": packed(outcome.trial),
     }
+    if learner.settled:
+        parts["settled"] = learner.settled.packed()
     if not trainers.is_chief:
         return None
     return Fitted(
@@ -75,8 +85,8 @@ def score(
     config: Config, dataset: Dataset, record: TrainingRecord, queries: Queries
 ) -> tuple[Snapshot, Trial]:
     """How a checkpoint ranks queries. It neither learns nor counts anything after its own end."""
-    alone = Cluster(tf.distribute.get_strategy())
-    learner = Learner(dataset, record.settings, record.has_seed_item, alone, Monitor(None))
+    alone, settled = Cluster(tf.distribute.get_strategy()), record.settled(dataset)
+    learner = Learner(dataset, record.settings, record.has_seed_item, alone, Monitor(None), settled)
     ranker = _restored(learner, record)
     learner.count_until(record.learned_until)
     depth = max(config.evaluate.k)

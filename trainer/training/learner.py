@@ -18,6 +18,7 @@ from trainer.inputs.pasts import Pasts
 from trainer.model.query import InputSizes
 from trainer.model.two_tower import TwoTower
 from trainer.settings import Settings
+from trainer.training.checkpoint.settled import Settled
 from trainer.training.distribution import Cluster
 from trainer.training.monitor import Monitor
 from trainer.training.optimiser import Optimiser
@@ -26,6 +27,7 @@ from trainer.trend.forecast import Forecast
 from trainer.trend.periods import Periods
 from transforms.dataset import Dataset
 
+RECENT_EVENTS = 400_000  # They are never settled: more than a replay goes back.
 STEPS_A_POINT = 200  # of the learning curve
 TREND_WEIGHT = 1.2  # At 1, an inner product over the temperature is the logit that was trained.
 
@@ -40,16 +42,20 @@ class Learner:
         has_seed_item: bool,
         cluster: Cluster,
         monitor: Monitor,
+        settled: Settled | None = None,
     ) -> None:
         self.dataset, self.settings, self.monitor = dataset, settings, monitor
         self.catalogue, users = dataset.catalogue(), dataset.users()
         self.active, self.sizes = self.catalogue.active, InputSizes.of(dataset, has_seed_item)
         with cluster.strategy.scope():
             self.model = TwoTower.of(settings, self.catalogue, users, self.sizes)
-        self.pasts = pasts = Pasts(dataset)
-        events = Events.of(pasts.owners(), pasts.items, pasts.types)
+        self.pasts = pasts = Pasts.after(settled, dataset)
+        events = Events.of_log(pasts.owners(), pasts.items, pasts.types)
         self.optimiser = Optimiser(self.model, events, cluster)
         self.counts = Counts(dataset, len(self.active), len(users.ids), settings.exclude_seen)
+        self.settled = settled
+        if settled:
+            self.counts.restore(settled.counts, settled.until)
         self.forecast = Forecast(self.counts, self.catalogue)
         self._item_vectors = lru_cache(1)(lambda _: self.model.item_vectors())
         masks_seen = settings.exclude_seen and settings.masks_seen
@@ -59,6 +65,16 @@ class Learner:
     def version(self) -> tuple[int, int]:
         """Changes whenever the model does."""
         return self.optimiser.steps, self.counts.until
+
+    def settle(self, now: int) -> None:
+        """Counts the days that lie too far before `now` for any later update to read them."""
+        dataset, counts = self.dataset, self.counts
+        latest = counts.timeline.before(now, max(RECENT_EVENTS, self.forecast.reach))
+        until = max(day.first_time for day in dataset.days if day.first_time <= latest)
+        if until > counts.until:
+            counts.advance(until)
+            events = dataset.fingerprint_before(until)
+            self.settled = Settled(until, events, counts.state(), self.pasts.until(until))
 
     def count_until(self, until: int) -> None:
         """Counts the events before `until`, and sets the ids' rows and the trend by them."""
@@ -81,9 +97,9 @@ class Learner:
         self.model.estimator.warm(coming, chance[coming])
 
     def read(
-        self, since: int, until: int, shuffle: np.random.Generator | None = None
+        self, since: int, until: int, shuffle: np.random.Generator | None = None, share: float = 1.0
     ) -> Iterator[pa.RecordBatch]:
-        return shards.read(self.dataset, self.settings, since, until, shuffle)
+        return shards.read(self.dataset, self.settings, since, until, shuffle, share)
 
     def rng(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, *purpose])

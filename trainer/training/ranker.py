@@ -4,6 +4,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from trainer.evaluation.lists import ranks_in
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import DEPTH, ranks
 from trainer.rescoring.examples import baskets
@@ -30,7 +31,8 @@ class Ranker:
         vectors = self.learner.vectors(queries)
         lists = self._lists(queries, vectors, max(depth, DEPTH))
         trial = Trial(queries, since, self._ranks(queries, vectors, lists))
-        return Snapshot(queries, since, *vectors, *frequencies, lists), trial
+        events = self.learner.counts.positives.copy()
+        return Snapshot(queries, since, *vectors, *frequencies, lists, events), trial
 
     def ranks(self, queries: Queries) -> np.ndarray:
         """Each target's rank. Any beyond `DEPTH` is given as `DEPTH + 1`."""
@@ -62,8 +64,8 @@ class Ranker:
         learner = self.learner
         if lists is None:
             return ranks(*vectors, queries, learner.active, learner.settings.exclude_seen, DEPTH)
-        found = lists[:, :DEPTH] == queries.item[:, None]
-        return np.where(found.any(1), found.argmax(1), DEPTH) + 1
+        found = ranks_in(lists[:, :DEPTH], queries.item)
+        return np.where(found > lists.shape[1], DEPTH + 1, found)
 
 
 class TwoStageRanker(Ranker):

@@ -7,6 +7,7 @@ from pydantic import BaseModel, PrivateAttr
 
 from trainer.settings import Settings
 from trainer.training.checkpoint.archive import read_arrays
+from trainer.training.checkpoint.settled import Settled
 from trainer.training.checkpoint.snapshot import Snapshot, Trial, unpacked
 from transforms.dataset import Dataset
 from transforms.storage import files
@@ -64,7 +65,7 @@ class TrainingRecord(Record):
     curve: list[Point]
     daily: list[Daily] = []
     sizes: dict[str, int] = {}
-    """Of the checkpoint's files: weights, snapshot and trial."""
+    """Of the checkpoint's files: weights, snapshot, trial and, for a long log, settled."""
     _output: str = PrivateAttr("")
 
     @staticmethod
@@ -102,6 +103,13 @@ class TrainingRecord(Record):
     def frequencies(self) -> tuple[np.ndarray, np.ndarray]:
         arrays = read_arrays(self.file("snapshot"), skipping=("quer", "item_"))
         return arrays["estimated_frequency"], arrays["counted_frequency"]
+
+    def settled(self, dataset: Dataset) -> Settled | None:
+        """None for a short log, and where one of the settled days has changed."""
+        if "settled" not in self.sizes:
+            return None
+        settled = Settled.unpacked(read_arrays(self.file("settled")))
+        return settled if settled.events == dataset.fingerprint_before(settled.until) else None
 
     def trial(self) -> Trial:
         return Trial(**unpacked(read_arrays(self.file("trial"))))

@@ -6,6 +6,7 @@ import pyarrow as pa
 from trainer.training.learner import Learner
 
 REPLAY_SHARE, REPLAY_EVENTS = 0.25, 300_000  # The recent past, from which examples are repeated.
+PLENTY, FEWEST_EVENTS = 12, 50_000  # Random days of it are read, with so many times the new events.
 
 
 class Replay:
@@ -45,9 +46,13 @@ class Replay:
 
     def _recent_past(self, like: pa.RecordBatch) -> pa.RecordBatch:
         if self._past is None:
-            timeline = self._learner.counts.timeline
-            events = min(REPLAY_SHARE * float(timeline.position(self._since)), REPLAY_EVENTS)
-            buffers = self._learner.read(timeline.before(self._since, events), self._since)
+            learner, timeline = self._learner, self._learner.counts.timeline
+            earlier = float(timeline.position(self._since))
+            events = min(REPLAY_SHARE * earlier, REPLAY_EVENTS)
+            first = max(timeline.before(self._since, events), learner.pasts.since)
+            share = max(PLENTY * (timeline.events - earlier), FEWEST_EVENTS) / max(events, 1)
+            some_days = learner.rng(6, learner.optimiser.steps) if share < 1 else None
+            buffers = learner.read(first, self._since, some_days, share)
             self._past = pa.concat_batches([like[:0], *buffers])
         return self._past
 

@@ -43,6 +43,7 @@ def first_run(ranker: Ranker, evaluate: Evaluate, saved: str, may_save: bool) ->
     learner = ranker.learner
     dataset, settings = learner.dataset, learner.settings
     (validation_from, test_from), end = _hold_outs(learner), end_of(dataset)
+    learner.settle(validation_from)
     learner.count_until(validation_from)
     if settings.shuffled and settings.warm_frequencies:
         learner.set_inclusion(learner.inclusion())
@@ -74,6 +75,7 @@ def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Outcom
     learner = ranker.learner
     dataset, since, end = learner.dataset, record.learned_until, end_of(learner.dataset)
     learner.model.users.forget(dataset.erased_users)
+    learner.settle(since)
     learner.count_until(since)
     stages = _stages(dataset, since, learner.settings.batch_size)
     # The gate needs events that follow the update's learning, or it could not judge that.

@@ -6,6 +6,7 @@ Time is measured in events, so that the same constants fit a log of weeks and on
 import numpy as np
 
 from trainer.inputs.targets import Rewards, is_target
+from trainer.training.checkpoint.archive import Arrays
 from trainer.trend.timeline import Timeline
 from transforms.columns import Interactions
 from transforms.dataset import Dataset
@@ -16,6 +17,10 @@ LONGEST_SHARE = 0.24  # of the log: the longest half-life
 SHORTEST = (60, 10 * MINUTE)  # The shortest spans at least so many events, and so much time.
 PRIOR_COUNT = 0.3  # what every item starts with
 REWARDS_SAMPLED = 200_000
+_RUNNING = (
+    *("targets", "item_examples", "user_examples", "positives", "repeats"),
+    *("met", "first_time", "decayed"),
+)
 
 
 def period_count(items: int) -> int:
@@ -52,6 +57,24 @@ class Counts:
             self._count(events, now)
         self.until = until
 
+    def state(self) -> Arrays:
+        arrays = {name: getattr(self, name).copy() for name in (*_RUNNING, "by_period")}
+        return arrays | {"period_ends": self._period_ends()}
+
+    def restore(self, state: Arrays, until: int) -> None:
+        """Goes on from the `state` at `until`, in a log that may since have grown.
+
+        Its periods are then longer. Each old one is shared among those that it overlaps.
+        """
+        self.until = until
+        for name in _RUNNING:
+            getattr(self, name)[..., : state[name].shape[-1]] = state[name]
+        ends, old = state["period_ends"], state["by_period"]
+        starts = np.append(0, ends[:-1])
+        passed = (self._period_ends()[:, None] - starts) / np.maximum(ends - starts, 1e-9)
+        shares = np.diff(passed.clip(0, 1), axis=0, prepend=0)
+        self.by_period[:, : old.shape[1]] = shares.astype(np.float32) @ old
+
     def period(self, time: np.ndarray | int) -> np.ndarray:
         """Which of the log's equally full periods each time falls in."""
         share, periods = self.timeline.position(time) / self.timeline.events, len(self.by_period)
@@ -64,6 +87,11 @@ class Counts:
         """Each item's smoothed share of all targets so far."""
         counts = self.totals() + PRIOR_COUNT
         return counts / counts.sum()
+
+    def _period_ends(self) -> np.ndarray:
+        """In events, as far as they are counted."""
+        ends = np.linspace(0, self.timeline.events, len(self.by_period) + 1)[1:]
+        return np.minimum(ends, self.timeline.position(self.until))
 
     def _count(self, events: Interactions, now: np.ndarray) -> None:
         self.met[events.item] = self.met[events.seed_item[events.seed_item >= 0]] = True

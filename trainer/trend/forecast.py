@@ -45,6 +45,8 @@ class Forecast:
         timeline = counts.timeline
         week = timeline.usual_events_in(7 * DAY)
         self._stretch = max(min(BACKTEST_SHARE * timeline.events, week), 100)
+        self.reach = BACKTESTS * self._stretch
+        """How many of the latest events the backtests cover."""
         self._tests: deque[Backtest] = deque(maxlen=BACKTESTS + 2)
         self._likelihood = np.zeros(HALF_LIVES + 1)  # a mean over events, by half-lives used
         self._tested = 0.0

@@ -11,6 +11,7 @@ from transforms.arrays import windows
 NEIGHBOUR_WEIGHT = 0.4  # of a period's counts in the next period, and in the one before
 OVERALL_SHARE = 0.15  # of all-time popularity in each period's
 LEAST_OPEN = 0.15  # However many users have an item, this share counts as still open to it.
+SAMPLED_EVENTS = 500_000  # That share is taken from a sample of users with about so many events.
 
 
 class Periods:
@@ -47,9 +48,10 @@ class Periods:
         if (pasts := self._pasts) is None:
             return 1.0
         users = np.arange(len(pasts.splits) - 1)
-        starts, middles = pasts.before(users, self._counts.timeline.before(until, self._length))
-        stops = pasts.before(users, until)[1]
-        active = stops > middles
+        since = max(self._counts.timeline.before(until, self._length), pasts.since)
+        (starts, middles), (_, stops) = (pasts.before(users, time) for time in (since, until))
+        active = np.flatnonzero(stops > middles)
+        active = active[:: 1 + (stops - starts)[active].sum() // SAMPLED_EVENTS]
         starts, middles, stops = starts[active], middles[active], stops[active]
         splits, recent = windows(middles, stops)
         activity = np.diff(np.append(0, np.cumsum(~pasts.repeat[recent]))[splits])

@@ -72,7 +72,9 @@ class Neighbours:
         return cls(np.full(shape, -1, np.int32), np.zeros(shape, np.complex64), np.zeros(items))
 
     def grown(self, items: int) -> "Neighbours":
-        more = Neighbours.empty(max(items - len(self.totals), 0), self.items.shape[1])
+        if items <= len(self.totals):
+            return self
+        more = Neighbours.empty(items - len(self.totals), self.items.shape[1])
         pairs = zip(vars(self).values(), vars(more).values(), strict=True)
         return Neighbours(*map(np.concatenate, pairs))
 
@@ -89,14 +91,11 @@ class Neighbours:
             )
             self.items[rows], self.counts[rows] = strongest(pairs, self.totals, self.items.shape[1])
 
-    def weights(self) -> np.ndarray:
-        """[N, K, 2] float32: the counts over the root of both items' totals, like a cosine."""
-        scale = _rarity(self.totals)
-        return (
-            (self.counts * scale[:, None] * scale[self.items])
-            .view(np.float32)
-            .reshape(*self.items.shape, 2)
-        )
+    def weights(self, rows: slice) -> np.ndarray:
+        """[rows, K, 2] float32: the counts over the root of both items' totals, like a cosine."""
+        totals = self.totals.take(self.items[rows]), self.totals[rows, None]
+        weights = self.counts[rows] * (_rarity(totals[0]) * _rarity(totals[1]))
+        return weights[:, :, None].view(np.float32)
 
 
 def totals_of(sequences: Sequences, items: int) -> np.ndarray:
@@ -159,4 +158,4 @@ def strongest(pairs: csr_array, totals: np.ndarray, width: int) -> tuple[np.ndar
 
 
 def _rarity(totals: np.ndarray) -> np.ndarray:
-    return ((totals + SHRINKAGE) ** -0.5).astype(np.float32)
+    return 1 / np.sqrt(totals.astype(np.float32) + SHRINKAGE)

@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 
-from configs.section import fingerprint
 from transforms.cooccurrence.neighbours import Neighbours
 from transforms.dataset import Dataset
 from transforms.storage import files
@@ -33,7 +32,8 @@ class StoredNeighbours(Record):
         is_whole = (
             files.listing(files.join(output, "neighbours")).get(_table(output)) == stored.size
         )
-        return stored if is_whole and stored.events == _events(dataset, stored.until) else None
+        is_current = stored.events == dataset.fingerprint_before(stored.until)
+        return stored if is_whole and is_current else None
 
     @classmethod
     def save(cls, dataset: Dataset, until: int, neighbours: Neighbours) -> None:
@@ -42,7 +42,8 @@ class StoredNeighbours(Record):
         with files.writing(_table(output)) as file:
             np.savez(file, **vars(neighbours))
             size = file.tell()
-        cls(until=until, events=_events(dataset, until), size=size).write(cls.path(output))
+        events = dataset.fingerprint_before(until)
+        cls(until=until, events=events, size=size).write(cls.path(output))
 
     def load(self, dataset: Dataset) -> Neighbours:
         with files.reading(_table(dataset.store.root)) as file, np.load(file) as arrays:
@@ -51,8 +52,3 @@ class StoredNeighbours(Record):
 
 def _table(output: str) -> str:
     return files.join(output, "neighbours", "table.npz")
-
-
-def _events(dataset: Dataset, until: int) -> str:
-    days = [(day.name, day.fingerprint) for day in dataset.days if day.first_time < until]
-    return fingerprint(dataset.lineage, dataset.manifest.settings["examples"], days)

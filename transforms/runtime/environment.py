@@ -8,6 +8,8 @@ import sys
 
 from configs.errors import UserError
 
+is_own_process = False
+
 
 def has_scann_op() -> bool:
     """Whether ScaNN's TensorFlow op can load: it is built for TensorFlow 2.20 alone."""
@@ -32,11 +34,13 @@ def check_keras() -> None:
         )
 
 
-def collect_garbage_rarely() -> None:
-    """For a process of our own. It saves about a second.
+def own_process() -> None:
+    """Says that no other program shares this process, and collects garbage rarely.
 
     TensorFlow and Beam are a million objects that never die. Python would walk them all again and
     again while it imports them, and once more as it exits.
     """
+    global is_own_process
+    is_own_process = True
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)

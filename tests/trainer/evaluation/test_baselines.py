@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from trainer.evaluation.baselines import baseline_lists, log, neighbours, own_items, successors
+from trainer.evaluation.baselines import baseline_lists, neighbours, own_items, successors
 from trainer.evaluation.baselines.log import DAY, TrainingLog
 from trainer.evaluation.lists import Lister, inner_products, ranks_in, seen_items
 from trainer.evaluation.queries import held_out
@@ -44,14 +44,12 @@ def test_lists_are_full_distinct_active_and_unseen(random_dataset, exclude_seen,
             assert len(row[row >= 0]) == len(set(row) & allowed) == min(k, len(allowed))
 
 
-def test_baselines_learn_only_from_earlier_positives(random_dataset, monkeypatch):
-    monkeypatch.setattr(log, "LATEST_EVENTS", 100)
+def test_baselines_learn_only_from_earlier_positives(random_dataset):
     dataset = random_dataset(0)
     events, past = dataset.events, TrainingLog.read(dataset, 40, 60)
     earlier = events.item[events.label & (events.time < 40)]
     assert past.counts.tolist() == np.bincount(earlier, minlength=60).tolist()
-    assert 100 <= len(past.item) < len(earlier)
-    assert past.item.tolist() == earlier[-len(past.item) :].tolist()
+    assert past.item.tolist() == earlier.tolist()
 
 
 def test_neighbour_scores_match_the_dense_formula(random_dataset):

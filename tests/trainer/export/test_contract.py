@@ -87,9 +87,9 @@ def exported(kind, folder, rescorer=None):
     columns = [(name, pa.array(values).cast(pa.string())) for name, values in numbers.items()]
     attributes.write(folder, [*columns, ("number", pa.array(order, pa.float64()))], ITEMS)
     (folder / "withheld.txt").write_bytes(withheld_lines([rows[WITHHELD]]))
-    inverted, climbs = InvertedIndex(folder, ITEMS), len(tuning.ladder) > 1
+    inverted, climbs = InvertedIndex(folder, ITEMS), len(tuning.ladders.recommend) > 1
     retriever = Retriever(index, stored, inverted, str(folder / "withheld.txt"), climbs)
-    behaviour = Behaviour(K, True, tuning.ladder, tuning.similar_ladder)
+    behaviour = Behaviour(K, True, tuning.ladders)
     ranker = Ranker(retriever, Listing(stored.order, pa.array(IDS)), behaviour, rescorer)
     whole = Model(Towers(), {}, ranker)
     signatures = {name: s for name, s in whole.by_name().items() if name != "explain"}
@@ -128,7 +128,10 @@ def test_the_default_signature_reaches_the_target_without_reading_everything(ser
     rows = served.call("serving_default", user_id=CHECKED)
     assert_recall(served, rows, [order[:K] for order in ORDERS])
     assert served.tuning.kind == served.kind
-    assert served.kind == "exact" or served.tuning.ladder[0].depth < served.tuning.leaves / 3
+    assert (
+        served.kind == "exact"
+        or served.tuning.ladders.recommend[0].depth < served.tuning.leaves / 3
+    )
 
 
 def test_scores_are_inner_products_of_the_embeddings(served):

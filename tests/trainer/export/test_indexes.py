@@ -14,6 +14,7 @@ from trainer.export.index import choice, exact, layout
 from trainer.export.index.exact import ExactIndex, Vectors
 from trainer.export.index.partition import partition
 from trainer.export.index.recall import is_among, recalls
+from trainer.export.index.tuning import EXACTLY, Ladders
 from transforms.storage import versions
 from transforms.storage.store import write_table
 
@@ -29,7 +30,7 @@ AWKWARD = {
 
 def tuned(values, queries=QUERIES, **settings):
     values = values.astype(np.float32)
-    vectors, seen = Vectors(values), np.zeros((len(queries), 0))
+    vectors, seen = Vectors(values), np.zeros((len(queries), 0), int)
     return vectors, *choice.tune(Index(k=20, **settings), vectors, choice.Demand(queries, seen), 0)
 
 
@@ -37,7 +38,7 @@ def tuned(values, queries=QUERIES, **settings):
 @pytest.mark.parametrize("shape", AWKWARD)
 def test_an_awkward_catalogue_reaches_its_recall(shape, kind):
     vectors, index, tuning = tuned(AWKWARD[shape], kind=kind, target_recall=1.0)
-    found = index.search(QUERIES, *tuning.ladder[0])
+    found = index.search(QUERIES, *tuning.ladders.recommend[0])
     assert recalls(found.scores.numpy(), vectors.top(QUERIES, 20).scores).min() == 1
 
 
@@ -51,6 +52,17 @@ def test_auto_searches_exactly_where_leaves_would_not_help(monkeypatch):
     assert tuned(noise, queries)[1].kind == "exact"
 
 
+def test_similar_items_are_searched_exactly_where_leaves_would_not_help():
+    """The trend decides a recommendation, and so the leaves. Similar items ignore it."""
+    rng = np.random.default_rng(1)
+    values, queries = (rng.normal(size=(n, 32)).astype(np.float32) for n in (4000, 60))
+    values[:, -1] *= 100
+    queries[:, -1] = 1
+    tuning = tuned(values, queries, kind="scann")[2]
+    assert 0 < tuning.ladders.recommend[0].depth < tuning.leaves / 4
+    assert tuning.ladders.similar == [(21, EXACTLY, 0)]
+
+
 def test_the_search_deepens_until_it_finds_what_a_second_stage_prefers():
     """The favourites are the last of each pool, which a search is the most likely to miss."""
     rng = np.random.default_rng(2)
@@ -58,12 +70,13 @@ def test_the_search_deepens_until_it_finds_what_a_second_stage_prefers():
     favourites = np.argsort(-queries @ values.T)[:, 90:100]
 
     def recall(**preferred):
-        vectors, demand = Vectors(values), choice.Demand(queries, queries[:, :0], 100, **preferred)
+        vectors, seen = Vectors(values), favourites[:, :0]
+        demand = choice.Demand(queries, seen, 100, **preferred)
         index, tuning = choice.tune(Index(kind="scann", k=10), vectors, demand, 0)
-        found = vectors.order[index.search_at(queries, *tuning.ladder[0]).items]
+        found = vectors.order[index.search_at(queries, *tuning.ladders.recommend[0]).items]
         return is_among(favourites, found).mean()
 
-    assert recall() < 0.95 <= recall(favourites=favourites)
+    assert recall() < 0.95 <= recall(favourites=lambda _: favourites)
 
 
 def test_a_partition_is_adjusted_while_that_is_nearly_as_good(tmp_path):
@@ -76,10 +89,10 @@ def test_a_partition_is_adjusted_while_that_is_nearly_as_good(tmp_path):
     assert layout.newest(str(tmp_path), ids) is None
     (folder / versions.MODEL).touch(), (folder / versions.RECORD).touch()
     assert layout.newest(str(tmp_path), ids) is None
-    layout.write(folder, first)
+    layout.write(folder, first, Ladders((), [], []))
 
     def next_day(values, ids):
-        grown = partition(values, QUERIES, 0, layout.newest(str(tmp_path), ids))
+        grown = partition(values, QUERIES, 0, layout.newest(str(tmp_path), ids).layout)
         assert sorted(grown.items) == list(range(len(values)))
         return grown
 
@@ -91,6 +104,35 @@ def test_a_partition_is_adjusted_while_that_is_nearly_as_good(tmp_path):
     assert errors[adjusted.items >= 2900].mean() < 1.3 * errors.mean()
     assert next_day(rng.permutation(values), ids).built[0] == 3300  # A model trained afresh.
     assert next_day(values[:2000], ids[:2000]).built[0] == 2000
+
+
+def test_an_adjusted_index_keeps_its_ladders_only_while_they_serve(tmp_path):
+    rng = np.random.default_rng(4)
+    values, queries, others = (rng.normal(size=(n, 8)).astype("f") for n in (4000, 200, 200))
+    answers = np.argsort(-others @ values.T)[:, :10]
+    demand = choice.Demand(queries, answers[:, :0], answered=(others, answers))
+
+    def ladders(earlier=None, **settings):
+        vectors = Vectors(values)
+        index, tuning = choice.tune(
+            Index(kind="scann", k=10, **settings), vectors, demand, 0, earlier
+        )
+        return tuning.ladders, index.partition
+
+    first, built = ladders()
+    folder, ids = Path(versions.path(str(tmp_path), 1)), pa.array(np.arange(4000).astype(str))
+    write_table(str(folder / versions.ITEMS), pa.table({"id": ids.take(built.items)}))
+    (folder / versions.MODEL).touch(), (folder / versions.RECORD).touch()
+
+    def next_day(depth, kept, **settings):
+        rungs = [first.recommend[0]._replace(depth=depth, kept=kept)]
+        layout.write(folder, built, Ladders(first.goal, rungs, rungs))
+        found, _ = ladders(layout.newest(str(tmp_path), ids), **settings)
+        return found.recommend == rungs, found.similar == rungs
+
+    assert next_day(25, 110) == (True, True)
+    assert next_day(1, 1) == next_day(999, 110) == (False, False)
+    assert next_day(25, 110, target_recall=0.5) == (False, False)
 
 
 def test_exact_search_in_chunks_equals_a_sort(monkeypatch):

@@ -60,8 +60,9 @@ def test_an_item_keeps_its_strongest_neighbours_strongest_first():
     table = Neighbours.empty(5, 2)
     table.add(Sequences.of_seeds(seeds, chosen), 20)
     assert table.items[0].tolist() == [2, 1]
-    assert table.weights()[0, 0] == pytest.approx([4 / (14 * 9) ** 0.5] * 2)
-    assert table.weights()[2, 0] == pytest.approx([4 / (14 * 9) ** 0.5, 0])  # 0 never follows 2.
+    weights = table.weights(slice(None))
+    assert weights[0, 0] == pytest.approx([4 / (14 * 9) ** 0.5] * 2)
+    assert weights[2, 0] == pytest.approx([4 / (14 * 9) ** 0.5, 0])  # 0 never follows 2.
 
 
 def test_the_beam_job_counts_what_the_trainer_would(copied_run, monkeypatch):

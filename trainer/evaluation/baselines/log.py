@@ -1,15 +1,16 @@
 """The log before the held-out events, and what was popular in it."""
 
-from collections import deque
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from trainer.ops.top import best
+from trainer.training.checkpoint.snapshot import Snapshot
+from trainer.trend.timeline import Timeline
 from transforms.dataset import Dataset
 
-LATEST_EVENTS = 10_000_000
+EVENTS_A_QUERY, LATEST_EVENTS = 500, (1_000_000, 10_000_000)  # at least, and at most
 DAY = 86_400e6
 HALF_LIVES = (180, 720, 30, 7, 3, 1, 1 / 4, 1 / 24, 1 / 96)  # Days. The first wins a tie.
 FORGOTTEN = 30  # half-lives
@@ -31,19 +32,26 @@ class TrainingLog:
     repeat: np.ndarray
 
     @classmethod
-    def read(cls, dataset: Dataset, until: int, items: int) -> Self:
-        counts = np.zeros(items, np.int64)
-        latest = deque([[np.zeros(0, kind) for kind in _COLUMNS.values()]])
-        held = 0
-        for events in dataset.interaction_batches(None, until):
-            latest.append([getattr(events, name)[events.label] for name in _COLUMNS])
-            counts += np.bincount(events.item[events.label], minlength=len(counts))
-            held += len(latest[-1][0])
-            while held - len(latest[0][0]) >= LATEST_EVENTS:
-                held -= len(latest.popleft()[0])
-        joined = [np.concatenate(pieces) for pieces in zip(*latest, strict=True)]
+    def read(cls, dataset: Dataset, until: int, items: int, since: int | None = None) -> Self:
+        parts = [[np.zeros(0, kind) for kind in _COLUMNS.values()]]
+        for events in dataset.interaction_batches(since, until):
+            parts.append([getattr(events, name)[events.label] for name in _COLUMNS])
+        joined = [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
         order = np.argsort(joined[2], kind="stable")  # A large day comes cut by user.
+        counts = np.bincount(joined[1], minlength=items)
         return cls(until, counts, *(column[order] for column in joined))
+
+    @classmethod
+    def before(cls, snapshot: Snapshot, dataset: Dataset, items: int) -> Self:
+        """With as many events as suit the snapshot's queries, however long the log is."""
+        until, counts = snapshot.since, snapshot.item_events
+        wanted = np.clip(EVENTS_A_QUERY * len(snapshot.queries), *LATEST_EVENTS)
+        if counts is None or counts.sum() <= wanted:
+            return cls.read(dataset, until, items)
+        timeline = Timeline(dataset)
+        since = timeline.before(until, timeline.position(until) * wanted / counts.sum())
+        log = cls.read(dataset, until, items, since)
+        return replace(log, counts=np.maximum(log.counts, np.pad(counts, (0, items - len(counts)))))
 
     def without_last(self, span: int) -> Self:
         """The log as it stood about `span` microseconds earlier."""

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from trainer.export.filters.attributes import ARRAYS, FILES
-from trainer.export.graph import CPU, NOBODY, column, flat, spec
+from trainer.export.graph import CPU, NOBODY, spec
 from trainer.model.variables import take
-from trainer.ops.ranges import ranges, row_ids
+from trainer.ops.ranges import column, flat, ranges, row_ids
 
 
 class Conditions(NamedTuple):

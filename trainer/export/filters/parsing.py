@@ -6,7 +6,7 @@ import tensorflow as tf
 from configs.conditions import BARE, CONNECTIVE, SIGNS, SYNONYMS, VALUE
 from trainer.export.filters import values
 from trainer.export.filters.inverted import Conditions, InvertedIndex, below
-from trainer.export.graph import column
+from trainer.ops.ranges import column
 
 _PARTS = rf"(?s)^(.+?)(?:({SIGNS})|( not in| in) ?[\[(])(.+)$"
 _ONE = rf"""\s*(?:"[^"]*"|'[^']*'|{BARE})\s*"""

@@ -1,5 +1,6 @@
 """Chooses and tunes the index of one export."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from configs.sections import serving
 from trainer.export.graph import Found
 from trainer.export.index.exact import ExactIndex, Index, Vectors, similar_queries
-from trainer.export.index.partition import Layout
+from trainer.export.index.layout import Earlier
+from trainer.export.index.leaves import LeafIndex
 from trainer.export.index.recall import is_among
-from trainer.export.index.tuning import WORTHWHILE_SHARE, Rung, Tuner, build_index
+from trainer.export.index.tuning import WORTHWHILE_SHARE, Ladders, Rung, Tuner, build_index
 from trainer.export.status import has_scann
 from trainer.export.timing import median_ms
 
@@ -28,18 +30,18 @@ class Demand:
     seen: np.ndarray  # [Q, ?]: the identities that each query excludes
     pool: int = 0
     """How many items a second stage asks for."""
-    favourites: np.ndarray | None = None
-    """The identities that it puts first, for the first queries. They can be the harder to find."""
-    best: Found | None = None
-    """Each query's exact best rows, twice as many as it asks for, where they are known already."""
+    favourites: Callable[[Found], np.ndarray] | None = None
+    """From the queries' exact best rows: the identities that it puts first, for the first queries.
+    They can be the harder to find."""
+    answered: tuple[np.ndarray, np.ndarray] | None = None
+    """Other queries, and the identities that the index must find for each."""
 
 
 @dataclass(frozen=True)
 class Tuning:
     kind: str
     leaves: int
-    ladder: list[Rung]
-    similar_ladder: list[Rung]
+    ladders: Ladders
     search_ms: float
     exact_search_ms: float
 
@@ -56,42 +58,81 @@ def tune(
     vectors: Vectors,
     demand: Demand,
     seed: int,
-    earlier: Layout | None = None,
+    earlier: Earlier | None = None,
 ) -> tuple[Index, Tuning]:
-    """The index that meets a demand at the least cost. May reorder `vectors`."""
-    kind, k = first_choice(settings, vectors.size), max(settings.k, demand.pool)
-    informed = np.count_nonzero(demand.queries[:, :-1], 1) > 0  # The others never reach the index.
-    informed |= ~informed.any()
-    queries = demand.queries[informed]
-    best = demand.best or vectors.top(demand.queries, 2 * k)
-    reach = vectors.order[best.items]
-    identities = reach[informed]
-    spare = _spare(is_among(identities[:, :k], demand.seen[informed]).sum(1), k)
+    """The index that meets a demand at the least cost. May reorder `vectors`.
 
+    An `earlier` index is adjusted where it can be, and keeps each ladder that still serves.
+    """
+    kind, k = first_choice(settings, vectors.size), max(settings.k, demand.pool)
+    queries = demand.queries[_informed(demand.queries)]
+    goal = (settings.k, demand.pool, settings.target_recall)
     tuner = exact = Tuner(ExactIndex(vectors), vectors, settings.target_recall)
     if kind != "exact":
-        index = build_index(kind, vectors, queries, seed, earlier)
+        index = build_index(kind, vectors, queries, seed, earlier.layout if earlier else None)
         tuner = Tuner(index, vectors, settings.target_recall)
-    rows = vectors.rows()
-    ladder = tuner.ladder(queries, k, spare, best=Found(rows[identities], best.scores[informed]))
-    if demand.favourites is not None and not isinstance(tuner.index, ExactIndex):
-        some = slice(len(demand.favourites))
-        in_reach = is_among(demand.favourites, reach[some, : ladder[0].count])
-        wanted = rows[np.where(in_reach & informed[some, None], demand.favourites, -1)]
-        ladder = tuner.deepened(ladder, demand.queries[some], wanted)
-    if settings.kind == "auto" and ladder[0].depth > WORTHWHILE_SHARE * tuner.index.leaves:
-        tuner = exact
-    if tuner is exact:  # A longer list costs exact search little, and a second search a lot.
-        ladder = exact.ladder(queries, k, 2 * spare + k // 4)
+    kept = _kept(earlier, tuner.index, goal)
+
+    if kept and demand.answered and _answers(tuner, kept.recommend, *demand.answered, k):
+        ladder = kept.recommend
+    else:
+        ladder, spare = _ladder(tuner, demand, k)
+        if settings.kind == "auto" and ladder[0].depth > WORTHWHILE_SHARE * tuner.index.leaves:
+            tuner, kept = exact, None
+        if tuner is exact:  # A longer list costs exact search little, and a second search a lot.
+            ladder = exact.ladder(queries, k, 2 * spare + k // 4)
 
     seeds = vectors.array()[np.random.default_rng(seed).integers(vectors.size, size=SEEDS)]
     likes = similar_queries(seeds).numpy()
-    similar_ladder = tuner.ladder(likes, settings.k, 1, longest=0)  # It leaves out the seed alone.
+    if kept and tuner.still_serves(kept.similar, likes[: SEEDS // 4], settings.k):
+        similar = kept.similar
+    else:
+        similar = tuner.single(likes, settings.k, 1)  # It leaves out the seed alone.
 
-    search_ms = _search_ms(tuner.index, queries, ladder[0])
+    index, search_ms = tuner.index, _search_ms(tuner.index, queries, ladder[0])
     exact_ms = search_ms if tuner is exact else _search_ms(exact.index, queries, ladder[0])
-    index = tuner.index
-    return index, Tuning(index.kind, index.leaves, ladder, similar_ladder, search_ms, exact_ms)
+    ladders = Ladders(goal, ladder, similar)
+    return index, Tuning(index.kind, index.leaves, ladders, search_ms, exact_ms)
+
+
+def _informed(queries: np.ndarray) -> np.ndarray:
+    """Marks the queries that have a taste. The others never reach the index."""
+    informed = np.count_nonzero(queries[:, :-1], 1) > 0
+    return informed | ~informed.any()
+
+
+def _kept(earlier: Earlier | None, index: Index, goal: tuple[float, ...]) -> Ladders | None:
+    """The earlier ladders, if this is the same index adjusted, and for the same goal."""
+    if earlier and isinstance(index, LeafIndex) and index.partition.built == earlier.layout.built:
+        return earlier.ladders if earlier.ladders.goal == goal else None
+    return None
+
+
+def _answers(
+    tuner: Tuner, ladder: list[Rung], queries: np.ndarray, answers: np.ndarray, k: int
+) -> bool:
+    """Whether a ladder finds enough of the queries' best k, and of their final answers."""
+    informed = _informed(queries)
+    queries, rows = queries[informed], tuner.vectors.rows()[answers[informed]]
+    return (
+        tuner.still_serves(ladder, queries, k)
+        and tuner.shares_found(ladder[0], queries, rows).mean() >= tuner.target_recall
+    )
+
+
+def _ladder(tuner: Tuner, demand: Demand, k: int) -> tuple[list[Rung], int]:
+    """Tuned afresh. Also returns the room that its first rung leaves for exclusions."""
+    vectors, informed = tuner.vectors, _informed(demand.queries)
+    best = vectors.top(demand.queries, 2 * k)
+    own = Found(*(part[informed] for part in best))
+    spare = _spare(is_among(vectors.order[own.items[:, :k]], demand.seen[informed]).sum(1), k)
+    ladder = tuner.ladder(demand.queries[informed], k, spare, best=own)
+    if demand.favourites and not isinstance(tuner.index, ExactIndex):
+        rows = vectors.rows()[demand.favourites(best)]
+        some = slice(len(rows))
+        in_reach = is_among(rows, best.items[some, : ladder[0].count]) & informed[some, None]
+        ladder = tuner.deepened(ladder, demand.queries[some], np.where(in_reach, rows, -1))
+    return ladder, spare
 
 
 def _spare(hits: np.ndarray, k: int) -> int:

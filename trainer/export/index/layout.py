@@ -1,6 +1,7 @@
-"""Keeps a version's leaves and cells, so that the next export can start from them."""
+"""Keeps a version's leaves, cells and ladders, so that the next export can start from them."""
 
 import io
+from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -9,22 +10,29 @@ import pyarrow as pa
 
 from configs.errors import UserError
 from trainer.export.index.partition import Layout, Partition
+from trainer.export.index.tuning import Ladders, Rung
 from transforms.arrays import positions_in, whole
 from transforms.storage import files, versions
 from transforms.storage.store import read_table
 
-FILE = "assets.extra/layout-1.npz"
+FILE = "assets.extra/layout-2.npz"
 """Named for its format. A version without it only costs the next export a full build."""
 
 
-def write(folder: Path, partition: Partition) -> None:
+@dataclass(frozen=True)
+class Earlier:
+    layout: Layout
+    ladders: Ladders
+
+
+def write(folder: Path, partition: Partition, ladders: Ladders) -> None:
     """The items are those of the version's `versions.ITEMS`, in that order."""
     leaves, cells = partition.leaves.splits, partition.cells.splits
-    np.savez(folder / FILE, leaves=leaves, cells=cells, built=partition.built)
+    np.savez(folder / FILE, leaves=leaves, cells=cells, built=partition.built, **vars(ladders))
 
 
-def newest(output: str, ids: pa.Array) -> Layout | None:
-    """Where the served version keeps each of these items."""
+def newest(output: str, ids: pa.Array) -> Earlier | None:
+    """Where the served version keeps each of these items, and how deep it searches."""
     try:
         folder = versions.newest(output)
         arrays = dict(np.load(io.BytesIO(files.read(files.join(folder, FILE)))))
@@ -33,6 +41,8 @@ def newest(output: str, ids: pa.Array) -> Layout | None:
         return None
     rows = positions_in(ids, whole(listed))
     cell = np.searchsorted(arrays["cells"], rows, "right") - 1
-    return Layout(
-        np.searchsorted(arrays["leaves"], cell, "right") - 1, cell, tuple(arrays["built"])
+    leaf = np.searchsorted(arrays["leaves"], cell, "right") - 1
+    rungs = ([Rung(*rung) for rung in arrays[name].tolist()] for name in ("recommend", "similar"))
+    return Earlier(
+        Layout(leaf, cell, tuple(arrays["built"])), Ladders(tuple(arrays["goal"]), *rungs)
     )

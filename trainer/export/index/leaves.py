@@ -7,19 +7,11 @@ items are scored from 8-bit codes, and the last few items again from their exact
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.graph import (
-    NO_SCORE,
-    NOBODY,
-    Found,
-    dot,
-    flat,
-    map_rows,
-    padded,
-    step,
-)
+from trainer.export.graph import NO_SCORE, NOBODY, Found, dot, map_rows, padded, step
 from trainer.export.index.exact import Index, Number, Vectors
 from trainer.export.index.partition import Partition
 from trainer.model.variables import take
+from trainer.ops.ranges import flat
 
 BLOCK = 8
 """A gather costs about as much for 8 rows as for one, so groups are padded to whole blocks."""

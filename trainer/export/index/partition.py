@@ -68,11 +68,11 @@ def partition(
 
 
 def _adjusted(vectors: np.ndarray, metric: np.ndarray, seed: int, earlier: Layout) -> Partition:
-    """Items stay in their leaves, and new ones join the nearest."""
-    leaf, new = _renumbered(earlier.leaf), earlier.leaf < 0
-    if new.any():  # They are group 0 so far.
-        leaf[new] = 1 + _nearest(vectors[new], metric, _means(vectors, leaf)[1:] @ metric)
-    return _divided(vectors, metric, seed, leaf, earlier.cell)
+    """Each item goes to the nearest of the leaves, which have moved with their items."""
+    numbers, leaf = np.unique(earlier.leaf, return_inverse=True)
+    first = int(numbers[0] < 0)  # New items are the first group so far.
+    leaf = numbers[first + _nearest(vectors, metric, _means(vectors, leaf)[first:] @ metric)]
+    return _divided(vectors, metric, seed, leaf, np.where(leaf == earlier.leaf, earlier.cell, -1))
 
 
 def _divided(

@@ -1,5 +1,6 @@
 """Builds an index, and finds how deep it must search to reach a recall."""
 
+from dataclasses import dataclass
 from functools import partial
 from math import ceil
 from typing import NamedTuple
@@ -21,6 +22,8 @@ RUNG_GROWTH = 4
 MAX_COUNT = 4096
 FEW_ITEMS = 600
 """Exact search returns all of so small a catalogue at once, and no row is searched again."""
+EXACTLY = 0
+"""As a depth: the search passes the index by."""
 DEEP_QUERIES = 128
 DEEPER = 1.2
 ROUNDING_MISSES = 0.05
@@ -33,6 +36,13 @@ class Rung(NamedTuple):
     count: int  # type: ignore[assignment]
     depth: int
     kept: int
+
+
+@dataclass(frozen=True)
+class Ladders:
+    goal: tuple[float, ...]  # what they were tuned for: k, the pool and the target recall
+    recommend: list[Rung]
+    similar: list[Rung]
 
 
 def build_index(
@@ -57,10 +67,12 @@ class Tuner:
         spare: int = 0,
         longest: int = MAX_COUNT,
         best: Found | None = None,
+        share: float = 1.0,
     ) -> list[Rung]:
         """Ever longer searches. The first leaves room for `spare` excluded items among the best.
 
         A caller that has the queries' `best` items, `k + spare` at least, saves finding them again.
+        A first search that would need over this `share` of the leaves reads all of them.
         """
         size, leaves = self.vectors.size, self.index.leaves
         counts = [min(k + spare, size)]
@@ -70,7 +82,8 @@ class Tuner:
             counts.append(counts[-1] * RUNG_GROWTH)
 
         best = best or self.vectors.top(queries, counts[0])
-        first = self._rung(queries, _last(best, counts[0], k), Rung(counts[0], 1, 4), leaves)
+        truth, least = _last(best, counts[0], k), Rung(counts[0], 1, 4)
+        first = self._rung(queries, truth, least, ceil(share * leaves))
         ladder = [first or Rung(counts[0], leaves, size)]
         if counts[1:]:
             queries = queries[:DEEP_QUERIES]
@@ -82,12 +95,33 @@ class Tuner:
             ladder.append(rung)
         return ladder
 
+    def single(self, queries: np.ndarray, k: int, spare: int) -> list[Rung]:
+        """A ladder of one search, which is exact where the leaves would not pay."""
+        (rung,) = self.ladder(queries, k, spare, longest=0, share=WORTHWHILE_SHARE)
+        reads_all = rung[1:] == (self.index.leaves, self.vectors.size)
+        return [Rung(rung.count, EXACTLY, 0) if reads_all else rung]
+
+    def still_serves(self, ladder: list[Rung], queries: np.ndarray, k: int) -> bool:
+        """Whether a ladder from an earlier state of the index reaches the recall in this one."""
+        first, last = ladder[0], ladder[-1]
+        if last.depth > self.index.leaves or last.count > self.vectors.size:
+            return False
+        if first.depth == EXACTLY:
+            return True
+        truth = _last(self.vectors.top(queries, first.count), first.count, k)
+        found = self.index.search_at(queries, *first).scores.numpy()
+        return recalls(found, truth.scores).mean() >= self.target_recall
+
+    def shares_found(self, rung: Rung, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Of each query's `rows` [Q, n]. -1 counts as found."""
+        found = self.index.search_at(queries, *rung).items.numpy()
+        return (is_among(rows, found) | (rows < 0)).mean(1)
+
     def deepened(self, ladder: list[Rung], queries: np.ndarray, rows: np.ndarray) -> list[Rung]:
-        """A ladder whose first rung also finds enough of the `rows` [Q, n]. -1 counts as found."""
+        """A ladder whose first rung also finds enough of the `rows` [Q, n]."""
         leaves, size = self.index.leaves, self.vectors.size
         while ladder[0][1:] != (leaves, size):
-            found = self.index.search_at(queries, *ladder[0]).items.numpy()
-            if assured((is_among(rows, found) | (rows < 0)).mean(1)) >= self.target_recall:
+            if assured(self.shares_found(ladder[0], queries, rows)) >= self.target_recall:
                 break
             ladder = [
                 Rung(count, min(ceil(DEEPER * depth), leaves), min(ceil(DEEPER * kept), size))

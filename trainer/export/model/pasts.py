@@ -4,9 +4,9 @@ import numpy as np
 import tensorflow as tf
 
 from configs.sections.serving import MAX_WIDTH
-from trainer.export.graph import column
 from trainer.inputs.pasts import Pasts
 from trainer.model.variables import take
+from trainer.ops.ranges import column
 
 
 class StoredPasts(tf.Module):

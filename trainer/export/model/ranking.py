@@ -1,19 +1,19 @@
 """Orders a request's items: by the index alone, or by the second stage and then by the index."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.graph import NO_SCORE, NOBODY, Found, column, map_chunks, step
-from trainer.export.index.exact import similar_queries
-from trainer.export.index.tuning import Rung
+from trainer.export.graph import NO_SCORE, NOBODY, Found, map_chunks, step
+from trainer.export.index.exact import ExactIndex, similar_queries
+from trainer.export.index.tuning import EXACTLY, Ladders
 from trainer.export.model.listing import Listing
 from trainer.export.model.retriever import Retriever
 from trainer.model.frozen import Query
 from trainer.model.variables import take
+from trainer.ops.ranges import column
 from trainer.rescoring.frozen import Rescorer
 
 CHUNK = 16
@@ -24,8 +24,7 @@ CHUNK = 16
 class Behaviour:
     k: int
     exclude_seen: bool
-    ladder: Sequence[Rung]
-    similar_ladder: Sequence[Rung]
+    ladders: Ladders
 
 
 class Ranker(tf.Module):
@@ -47,7 +46,7 @@ class Ranker(tf.Module):
         self, query: Query, k: tf.Tensor, excluded: tf.Tensor, require: tf.Tensor
     ) -> Found:
         """[B, max k]. The second stage always gets the same pool, so k only cuts the list."""
-        retriever, ladder = self.retriever, self.behaviour.ladder
+        retriever, ladder = self.retriever, self.behaviour.ladders.recommend
         wanted = retriever.wanted(query.vector, excluded, require)
         first = retriever.search(query.vector, ladder[0], fixed=True)
         if self.rescorer is None:
@@ -73,11 +72,15 @@ class Ranker(tf.Module):
 
     def similar(self, seeds: tf.Tensor) -> Found:
         """[B, k], for the rows `seeds` [B, 1]. A short labelled list is filled from the tower."""
-        retriever, ladder = self.retriever, self.behaviour.similar_ladder
+        retriever, ladder = self.retriever, self.behaviour.ladders.similar
         rows, known = tf.maximum(tf.squeeze(seeds, 1), 0), seeds != NOBODY
         queries = similar_queries(retriever.vectors.of(rows), known)
         k, wanted = tf.fill(tf.shape(rows), self.behaviour.k), retriever.wanted(queries, seeds)
-        found = retriever.top(retriever.search(queries, ladder[0]), k, wanted, ladder)
+        if ladder[0].depth == EXACTLY:
+            first = ExactIndex(retriever.vectors).search(queries, ladder[0].count)
+        else:
+            first = retriever.search(queries, ladder[0])
+        found = retriever.top(first, k, wanted, ladder)
         if self.labelled:
             items, scores = (take(part, rows) for part in self.labelled)
             listed, _ = retriever.first_k(Found(tf.where(known, items, NOBODY), scores), k, seeds)

@@ -13,21 +13,10 @@ import tensorflow as tf
 from configs.sections.serving import MAX_K
 from trainer.export.filters.inverted import CONDITIONS, Conditions, InvertedIndex
 from trainer.export.filters.parsing import parse
-from trainer.export.graph import (
-    FOUND,
-    NO_SCORE,
-    NOBODY,
-    Found,
-    column,
-    dot,
-    flat,
-    map_rows,
-    padded,
-    spec,
-    step,
-)
+from trainer.export.graph import FOUND, NO_SCORE, NOBODY, Found, dot, map_rows, padded, spec, step
 from trainer.export.index.exact import ExactIndex, Index, Vectors, stranger
 from trainer.export.index.tuning import Rung
+from trainer.ops.ranges import column, flat
 from trainer.rescoring.joins import is_first
 
 SELECTIVE = 32

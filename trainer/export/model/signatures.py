@@ -2,13 +2,14 @@
 
 import tensorflow as tf
 
-from trainer.export.graph import Found, column, spec, step, traced
+from trainer.export.graph import Found, spec, step, traced
 from trainer.export.model.checks import Specs, Tensors
 from trainer.export.model.explanation import explained
 from trainer.export.model.pasts import StoredPasts
 from trainer.export.model.ranking import Ranker
 from trainer.export.model.saving import Signature
 from trainer.model.frozen import FrozenTowers, Query
+from trainer.ops.ranges import column
 from transforms.features.graph import FeatureTransform
 
 ONE, LIST = spec(1, tf.string), spec(2, tf.string)

@@ -8,16 +8,17 @@ import pyarrow as pa
 import tensorflow as tf
 
 from trainer.evaluation.queries import Queries
-from trainer.export.graph import NO_SCORE, Found
+from trainer.export.graph import CPU, NO_SCORE, Found
 from trainer.export.index.exact import Vectors
 from trainer.export.index.recall import is_among
 from trainer.inputs.held_out import model_inputs
 from trainer.inputs.history import History
 from trainer.model.frozen import Query
+from trainer.ops.threads import blas_threads
 from trainer.rescoring.frozen import Rescorer
 from trainer.rescoring.joins import is_first
 
-ROWS_AT_ONCE = 64
+ROWS_AT_ONCE = 50
 
 
 class Candidates(NamedTuple):
@@ -52,8 +53,10 @@ def nearest(
     scores = np.full(items.shape, NO_SCORE, np.float32)
 
     def fill(rows: np.ndarray, top: Found) -> None:
-        for row, found, own in zip(rows, vectors.order[top.items], top.scores, strict=True):
-            kept = np.flatnonzero(~np.isin(found, seen[row]))[:count]
+        identities = vectors.order[top.items]
+        unseen = ~is_among(identities, seen[rows])
+        for row, found, own, is_new in zip(rows, identities, top.scores, unseen, strict=True):
+            kept = np.flatnonzero(is_new)[:count]
             items[row, : len(kept)], scores[row, : len(kept)] = found[kept], own[kept]
 
     fill(np.arange(len(queries)), best or vectors.top(queries, 2 * count))
@@ -93,5 +96,10 @@ def rescored(
         scores = rescorer.scores(query, signals, items, vectors_of)
         return Candidates(items, np.where(items >= 0, scores, NO_SCORE), joiners)
 
-    parts = map(scored, range(0, len(queries), ROWS_AT_ONCE))
+    def on_cpu(start: int) -> Candidates:
+        with tf.device(CPU):  # Which a new thread does not inherit.
+            return scored(start)
+
+    with blas_threads() as (threads, _):
+        parts = list(threads.map(on_cpu, range(0, len(queries), ROWS_AT_ONCE)))
     return Candidates(*map(np.concatenate, zip(*parts, strict=True)))

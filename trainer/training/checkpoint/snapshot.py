@@ -21,6 +21,8 @@ class Snapshot:
     counted_frequency: np.ndarray
     lists: np.ndarray | None = None
     """[Q, depth]: the best items after the second stage, padded with -1. None without one."""
+    item_events: np.ndarray | None = None
+    """Each item's positive events before `since`."""
 
     def without(self, users: np.ndarray) -> Self:
         queries, rows = _without(self.queries, users)
