@@ -19,6 +19,7 @@ BENCHMARKS = {
     "checks": ".",
     "startup": None,
     "daily": None,
+    "years": None,
     "growth": None,
     "crashes": None,
     "similar.quality": ".",

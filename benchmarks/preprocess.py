@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from benchmarks.timing import median_seconds, peak_gb, table
+from benchmarks.timing import median_seconds, peak_gb, read_mb, table
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Shape:
     history: int = 50
     skew: float = 3.0  # 1 is flat popularity
     features: bool = False
-    stay: int | None = None  # the days for which a user comes. By default they never leave.
+    stay: int | None = None  # the days for which every other user comes. The rest never leave.
 
 
 USUAL = Shape()
@@ -51,13 +51,6 @@ PARTS = {
         f"{millions}M events": Shape(millions * 10**6, millions * 10**4, 10**6, files=50)
         for millions in (1, 10, 50)
     },
-    "daily": {
-        f"A day of 2,000 events after {name}, {users}": Shape(
-            2000 * days, 10_000, 20_000, days, files=days, stay=stay
-        )
-        for users, stay in (("users who stay a quarter", 90), ("users who never leave", None))
-        for name, days in (("one year", 366), ("ten years", 3651))
-    },
 }
 
 
@@ -72,7 +65,8 @@ def write_log(folder: Path, shape: Shape) -> None:
             "time": 1_199_145_600 + number * seconds + np.sort(random.integers(seconds, size=rows)),
         }
         if shape.stay:
-            columns["user"] += number * shape.users * shape.days // shape.files // shape.stay
+            arrived = number * shape.users * shape.days // shape.files // shape.stay
+            columns["user"] += columns["user"] % 2 * (arrived // 2 * 2)
         csv.write_csv(pa.table(columns), folder / "log" / f"{number:04}.csv")
     if shape.features:
         words = random.integers(20_000, size=(shape.items, 3)).tolist()
@@ -86,13 +80,8 @@ def write_log(folder: Path, shape: Shape) -> None:
 
 
 def cost(work: Callable[[], object]) -> dict[str, float]:
-    def read() -> np.ndarray:
-        counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
-        return np.array([int(counters["rchar"]), int(counters["syscr"])])
-
-    before, seconds = read(), median_seconds(work, 1)
-    size, calls = (read() - before).tolist()
-    return {"Seconds": seconds, "Peak GB": peak_gb(), "MB read": size / 1e6, "Reads": calls}
+    before, seconds = read_mb(), median_seconds(work, 1)
+    return {"Seconds": seconds, "Peak GB": peak_gb(), "MB read": read_mb() - before}
 
 
 def ours(folder: Path, shape: Shape) -> dict[str, float]:
@@ -137,14 +126,6 @@ def first_run(function, folder: Path, shape: Shape, repeats: int) -> dict[str, f
     return sorted(runs, key=lambda run: run["Seconds"])[repeats // 2]
 
 
-def daily_run(folder: Path, shape: Shape) -> dict[str, float]:
-    newest = max((folder / "log").iterdir())
-    waiting = newest.rename(folder / newest.name)
-    in_new_process(ours, folder, shape)
-    waiting.rename(newest)
-    return in_new_process(ours, folder, shape)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", help="not used: the logs are synthetic")
@@ -158,14 +139,9 @@ def main() -> None:
             if options.quick:
                 name = f"a fiftieth of {name}"
                 shape = replace(shape, events=shape.events // 50, items=shape.items // 50)
-                if part == "daily":
-                    shape = replace(shape, days=shape.days // 50, files=shape.days // 50)
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch)
                 in_new_process(write_log, folder, shape)
-                if part == "daily":
-                    rows.append({"Log": name, **daily_run(folder, shape)})
-                    continue
                 found = first_run(ours, folder, shape, 1 if options.quick else options.repeats)
                 rows.append(
                     {"Log": name, **found, "Events a second": shape.events / found["Seconds"]}

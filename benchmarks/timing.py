@@ -27,6 +27,12 @@ def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _MAXRSS_PER_GB
 
 
+def read_mb() -> float:
+    """What this process, and its children that have ended, have read so far."""
+    counters = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return int(counters["rchar"]) / 1e6
+
+
 def resident_gb(pid: int) -> float:
     """What a process and its descendants hold now. One that has ended holds nothing."""
     try:

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.training [--data FOLDER]`: the step, the input, and time to quality."""
+"""`python -m benchmarks.training [--data FOLDER]`: speed, the input, and time to quality."""
 
 import argparse
 import tempfile
@@ -8,9 +8,11 @@ import towerline
 from benchmarks.quality.splits import SPLITS
 from benchmarks.timing import peak_gb, table
 from benchmarks.training import logs, step
+from benchmarks.training.throughput import throughput
 from configs.loading import load
 
-PARTS = ("step", "feeding", "race")
+ON_LOGS = {"throughput": throughput, "feeding": logs.feeding, "race": logs.race}
+PARTS = ("step", *ON_LOGS)
 
 
 def main() -> None:
@@ -23,7 +25,7 @@ def main() -> None:
     if "step" in arguments.parts:
         shapes = list(step.SHAPES.items())[some]
         table([{"Workload": name} | step.compare(*shape) for name, shape in shapes])
-    measures = [getattr(logs, part) for part in PARTS[1:] if part in arguments.parts]
+    measures = [measure for part, measure in ON_LOGS.items() if part in arguments.parts]
     with tempfile.TemporaryDirectory() as folder:
         configs = {
             name: load(SPLITS[name](arguments.data, False).write(Path(folder, name)))

@@ -37,7 +37,7 @@ def feeding(config: Config) -> dict[str, object]:
 
     A log that fits one buffer is read once. `Streamed` cuts it into 8, as a large log would be.
     """
-    learner = _learner(config)
+    learner = new_learner(config)
     (buffer,) = learner.read(0, learner.dataset.validation_from)
     rng = learner.rng(0)
     order = rng.permutation(len(buffer))
@@ -78,7 +78,7 @@ def race(config: Config) -> dict[str, object]:
     return {"Recall@100": best[2]} | timing
 
 
-def _learner(config: Config) -> Learner:
+def new_learner(config: Config) -> Learner:
     dataset = Dataset.open(config.output)
     learner = Learner(dataset, settings.choose(config, dataset), False, cluster(), Monitor(None))
     learner.count_until(dataset.validation_from)
@@ -98,7 +98,7 @@ def _stretches(examples: int, epochs: int) -> Iterator[tuple[float, np.ndarray]]
 
 def _our_curve(config: Config) -> Curve:
     start = time.perf_counter()
-    learner = _learner(config)
+    learner = new_learner(config)
     dataset = learner.dataset
     (buffer,) = learner.read(0, dataset.validation_from)
     seconds = time.perf_counter() - start
