@@ -54,9 +54,8 @@ class Pasts:
         starts, stops = self.before(np.arange(len(self.splits) - 1), time)
         columns = {"item": self.items, "repeat": self.repeat, "event": self.types}
         kept = self.times < time
-        return {n: c[kept] for n, c in columns.items() if c is not None} | {
-            "lengths": stops - starts
-        }
+        earlier = {name: column[kept] for name, column in columns.items() if column is not None}
+        return earlier | {"lengths": stops - starts}
 
     def before(self, users: np.ndarray, times: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
         """Where each user's events strictly before the time start and stop. -1 has none."""

@@ -142,9 +142,8 @@ class Signals:
             factors.append(near.types * decays[:, -1:])
             channels += [1] * self.shape.event_types
         picked = tf.matmul(tf.reshape(weights, [-1, 2]), np.eye(2, dtype=np.float32)[:, channels])
-        terms = tf.reshape(picked, [-1, weights.shape[1], len(channels)]) * column(
-            tf.concat(factors, 1)
-        )
+        terms = tf.reshape(picked, [-1, weights.shape[1], len(channels)])
+        terms *= column(tf.concat(factors, 1))
         return self._sums(rows, near.row, tf.gather(self.tables.neighbours, near.items), terms)
 
     def _past_neighbours(self, rows: tf.Tensor) -> list[tf.Tensor]:

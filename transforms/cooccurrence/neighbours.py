@@ -93,8 +93,8 @@ class Neighbours:
 
     def weights(self, rows: slice) -> np.ndarray:
         """[rows, K, 2] float32: the counts over the root of both items' totals, like a cosine."""
-        totals = self.totals.take(self.items[rows]), self.totals[rows, None]
-        weights = self.counts[rows] * (_rarity(totals[0]) * _rarity(totals[1]))
+        own, other = _rarity(self.totals[rows, None]), _rarity(self.totals.take(self.items[rows]))
+        weights = self.counts[rows] * (own * other)
         return weights[:, :, None].view(np.float32)
 
 
