@@ -14,7 +14,7 @@ demo: install ## Train on The Complete Journey, and show metrics and recommendat
 	@$(BIN)/towerline demo
 
 test: install ## Run the test suite
-	$(BIN)/pytest -m "not scann_op and not install and not namespace"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not scann_op and not install and not namespace"
 
 test-namespace: install ## Run the tests that need a network or mount namespace of their own
 	$(BIN)/pytest -m namespace

@@ -62,6 +62,7 @@ setup(
             "moto",
             "mypy",
             "pytest",
+            "pytest-xdist",
             "ruff",
             "types-pyyaml",
             "uv",
