@@ -1,7 +1,5 @@
 """Every item's best candidates, as the export bakes them in."""
 
-import io
-
 import numpy as np
 
 from configs.errors import UserError
@@ -10,6 +8,7 @@ from trainer.ops.top import best_of_rows
 from trainer.similar.model import Model, blocks
 from trainer.similar.record import Similarity
 from transforms.storage import files
+from transforms.storage.arrays import read_arrays, write_arrays
 
 PADDING_SCORE = np.finfo(np.float32).min
 
@@ -33,10 +32,8 @@ def rank(model: Model, weights: np.ndarray, k: int) -> tuple[np.ndarray, np.ndar
 
 
 def save(output: str, items: np.ndarray, scores: np.ndarray, record: Similarity) -> None:
-    content = io.BytesIO()
-    np.savez(content, items=items, scores=scores)
     files.remove(Similarity.path(output))  # No record may describe other lists than its own.
-    files.write(_path(output), content.getvalue())
+    write_arrays(_path(output), {"items": items, "scores": scores})
     record.write(Similarity.path(output))
 
 
@@ -44,7 +41,7 @@ def load(output: str) -> tuple[np.ndarray, np.ndarray]:
     """Items int32 [N, k], best first and padded with -1, and their scores float32 [N, k]."""
     if Similarity.latest(output) is None:
         raise UserError(f"{output} has no item-to-item lists yet. `towerline run` makes them.")
-    arrays = np.load(io.BytesIO(files.read(_path(output))))
+    arrays = read_arrays(_path(output), delete="its folder")
     return arrays["items"], arrays["scores"]
 
 
