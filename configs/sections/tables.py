@@ -101,12 +101,12 @@ class Table(Section):
             )
         return name
 
-    @field_validator("where", "filters", mode="before", check_fields=False)
+    @field_validator("where", "dislike", "filters", mode="before", check_fields=False)
     @classmethod
     def _one_or_many(cls, given: object) -> object:
         return (given,) if isinstance(given, str) else given
 
-    @field_validator("where")
+    @field_validator("where", "dislike", check_fields=False)
     @classmethod
     def _readable_conditions(cls, where: tuple[str, ...]) -> tuple[str, ...]:
         for text in where:
@@ -136,6 +136,9 @@ class Log(Table):
     """The column that co-occurrence counts over, instead of the user."""
     label: str | None = None
     """The column in which 0, false or no marks an item that was shown and skipped."""
+    dislike: tuple[str, ...] = Field((), exclude_if=_is_empty)
+    """Conditions such as `rating <= 2`. A row that meets any of them is no example, and its item
+    is never offered to that user."""
     context: dict[str, Feature] = Field(default_factory=dict)
     """Features that are known at request time."""
     max_gap_days: int = Field(366, ge=1)

@@ -1,15 +1,17 @@
 """The interaction log in normal form."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from configs.conditions import Condition
 from configs.errors import UserError
 from configs.sections.tables import Log
-from transforms.reading import values
+from transforms.reading import dislikes, values
 from transforms.reading.elements import one_row_each
 from transforms.reading.features import feature_columns, feature_fields, read_features
 from transforms.reading.formats import Piece, fields_of
@@ -29,10 +31,12 @@ def read_log(piece: Piece, log: Log) -> Iterator[ReadRows]:
     """Streams a piece of the log. Each row it holds is either used or set aside."""
     id_columns, facts = (log.item, log.seed_item, log.session), (log.time, log.reward, log.label)
     wanted = (*log.user_columns, *id_columns, *facts, log.event, *feature_columns(log.context))
+    wanted += tuple(Condition.parse(text).column for text in log.dislike)
     listed = {name: f for name, f in log.context.items() if f.type in ("multi_hot", "vector")}
     events = partial(one_row_each, item=log.item, whole={*filter(None, feature_columns(listed))})
     for reader in row_readers(piece, log, wanted, events):
         _refuse_records(reader, log.item)
+        stated = dislikes.set_aside_stated(reader, log)
         user = _users(reader, log.user_columns)
         item, seed_item, session = (
             reader.ids(name) if name else pa.nulls(len(reader), pa.string()) for name in id_columns
@@ -46,7 +50,17 @@ def read_log(piece: Piece, log: Log) -> Iterator[ReadRows]:
         event = [reader.ids(log.event).fill_null("")] if log.event else []
         context = read_features(reader, log.context)
         columns = [user, item, seed_item, session, time, reward, label, *event, *context]
-        yield reader.finish(pa.table(columns, schema=log_schema(log)))
+        rows = pa.table(columns, schema=log_schema(log))
+        disliked = rows.filter(dislikes.disliked(reader, log, stated, label))
+        yield replace(reader.finish(rows), dislikes=_as_dislikes(disliked, log))
+
+
+def _as_dislikes(rows: pa.Table, log: Log) -> pa.Table:
+    """Those that say who disliked what and when, marked as dislikes."""
+    for name in ("user", "item", "time") if log.time else ("user", "item"):
+        rows = rows.filter(rows[name].is_valid())
+    marks = np.full(len(rows), dislikes.REWARD, np.float32)
+    return rows.set_column(rows.column_names.index("reward"), "reward", [marks])
 
 
 def _refuse_records(reader: RowReader, item: str) -> None:

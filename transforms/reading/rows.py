@@ -35,6 +35,7 @@ _COMPARISONS = {">": pc.greater, ">=": pc.greater_equal, "<": pc.less, "<=": pc.
 class ReadRows:
     rows: pa.Table
     set_aside: pa.Table
+    dislikes: pa.Table | None = None  # those of a log's rows set aside that are kept as dislikes
 
 
 def row_readers(
@@ -59,7 +60,7 @@ def row_readers(
         reader = RowReader(piece.path, table, cells, time_column)
         reader.drop_filler()
         for condition in conditions:
-            reader.unused(~reader.meets(condition), f"filtered out by `{condition.text}`")
+            reader.require(condition)
         yield reader
 
 
@@ -71,6 +72,7 @@ class RowReader:
     ) -> None:
         self.path, self.table = path, table
         self._cells, self.time_column = cells, time_column
+        self.failed: list[tuple[Condition, np.ndarray]] = []  # the rows that fail each `where`
         self._reasons: list[tuple[str, bool]] = []
         self._verdicts = np.full(len(cells.rows), -1, np.int32)
 
@@ -84,6 +86,16 @@ class RowReader:
 
     def malformed(self, rows: np.ndarray, reason: str) -> None:
         self.unused(rows, reason, malformed=True)
+
+    def require(self, condition: Condition) -> None:
+        failed = ~self.meets(condition)
+        self.failed.append((condition, failed))
+        self.unused(failed, f"filtered out by `{condition.text}`")
+
+    def set_aside_for(self, reason: str) -> np.ndarray:
+        """The rows whose first reason is this one."""
+        verdicts = [number for number, (own, _) in enumerate(self._reasons) if own == reason]
+        return np.isin(self._verdicts, verdicts)
 
     def cells(self, name: str, lists: bool = False) -> pa.Array:
         cells = self._cells.columns[name]
