@@ -10,7 +10,7 @@ from configs.errors import UserError
 from configs.sections.tables import Log, Table
 from tests import ram
 from transforms import reading
-from transforms.reading.formats import lines, parquet
+from transforms.reading.formats import lines, parquet, read_cells
 
 
 def pairs(batch):
@@ -164,3 +164,17 @@ def test_files_may_be_on_another_file_system(read):
     upload("_SUCCESS", b"done")
     assert pairs(read("ram://tables/log")) == [("a", "1"), ("b", "2")]
     assert pairs(read("ram://tables/log/*.gz")) == [("a", "1")]
+
+
+def test_an_optional_column_is_absent_from_the_files_that_lack_it(save, tmp_path, monkeypatch):
+    def found(path):
+        stream = read_cells(reading.Piece(path), Table(path=path), ["user"], ["kind", "p.a"])
+        return [{name: c.to_pylist() for name, c in cells.columns.items()} for cells in stream]
+
+    monkeypatch.setattr(lines, "BLOCK", 5)
+    pq.write_table(pa.table({"user": ["a"], "p": ['{"b": 1}']}), tmp_path / "old.parquet")
+    assert found(str(tmp_path / "old.parquet")) == [{"user": ["a"]}]
+    assert found(save("Sales,May\nuser,item\na,1\n")) == [{"user": ["a"]}]
+    assert found(save("user,Kind\nb,buy\n")) == [{"user": ["b"], "kind": ["buy"]}]
+    path = save('{"user": "a"}\n{"user": "b", "kind": "buy"}\n', "log.jsonl")
+    assert found(path) == [{"user": ["a"]}, {"user": ["b"], "kind": ["buy"]}]

@@ -9,7 +9,7 @@ import pyarrow as pa
 from configs.errors import UserError
 from configs.sections.tables import Table
 from transforms.reading.formats import delimited, json_lines, nested, parquet, workbook
-from transforms.reading.formats.cells import Cells, locate, plain
+from transforms.reading.formats.cells import Cells, plain
 from transforms.reading.formats.lines import zipped_name
 from transforms.reading.sources import SourceFile, partitions_of
 
@@ -64,9 +64,15 @@ def stored_names(path: str, table: Table) -> list[str]:
     return _READERS[format_of(path, table)].names(path, table) or []
 
 
-def read_cells(piece: Piece, table: Table, wanted: Iterable[str | None]) -> Iterator[Cells]:
-    """Streams the wanted columns, whatever the format."""
-    names = list(dict.fromkeys(filter(None, wanted)))
+def read_cells(
+    piece: Piece, table: Table, wanted: Iterable[str | None], optional: Iterable[str | None] = ()
+) -> Iterator[Cells]:
+    """Streams the wanted columns, whatever the format.
+
+    An `optional` column, wanted or not, is left out of each batch whose rows lack it.
+    """
+    may_lack = list(filter(None, optional))
+    names = list(dict.fromkeys(filter(None, [*wanted, *may_lack])))
     folders = {plain(name): value for name, value in partitions_of(piece.path).items()}
     # A column in the file wins over a folder of its name, and over a field of another column.
     others = [name for name in names if plain(name) in folders or "." in name]
@@ -76,9 +82,9 @@ def read_cells(piece: Piece, table: Table, wanted: Iterable[str | None]) -> Iter
     parents = {name: parent for name in others if (parent := _parent(name, stored))}
     own = list(dict.fromkeys(parents.get(name, name) for name in names if name not in given))
     if piece.groups:
-        stream = parquet.read(piece.path, table, own, piece.groups)
+        stream = parquet.read(piece.path, table, own, may_lack, piece.groups)
     else:
-        stream = _READERS[format_of(piece.path, table)].read(piece.path, table, own)
+        stream = _READERS[format_of(piece.path, table)].read(piece.path, table, own, may_lack)
     known: dict[str, dict[str, str]] = {parent: {} for parent in parents.values()}
     for cells in stream:
         columns = dict(cells.columns)
@@ -87,8 +93,10 @@ def read_cells(piece: Piece, table: Table, wanted: Iterable[str | None]) -> Iter
         for parent in known:
             known[parent] = known[parent] or fields_of(parent, columns[parent], piece.path)
         for name, parent in parents.items():
-            columns[name] = nested.field(columns[parent], _pointer(name, known[parent], piece.path))
-        yield replace(cells, columns={name: columns[name] for name in names})
+            pointer = nested.chosen([name], may_lack, known[parent], piece.path).get(name)
+            if pointer or name not in may_lack:
+                columns[name] = nested.field(columns[parent], pointer)
+        yield replace(cells, columns={name: columns[name] for name in names if name in columns})
 
 
 def fields_of(name: str, cells: pa.Array, path: str) -> dict[str, str]:
@@ -102,8 +110,3 @@ def _parent(name: str, stored: set[str]) -> str | None:
         if plain(name) in stored:
             return name
     return None
-
-
-def _pointer(name: str, fields: dict[str, str], path: str) -> str | None:
-    """None until some cell holds a record."""
-    return [*fields.values()][locate([name], list(fields), path)[0]] if fields else None

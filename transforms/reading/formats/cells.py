@@ -1,7 +1,7 @@
 """What every file format yields: the wanted columns, as the file has them."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -31,19 +31,26 @@ def plain(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).casefold()
 
 
-def locate(wanted: Sequence[str], header: Sequence[str], path: str, hint: str = "") -> list[int]:
+def locate(
+    wanted: Sequence[str],
+    optional: Collection[str],
+    header: Sequence[str],
+    path: str,
+    hint: str = "",
+) -> dict[str, int]:
     """Where each wanted column is. An exact name wins over one that differs in case or spaces."""
-    positions = []
+    positions = {}
     for name in wanted:
         found = [at for at, other in enumerate(header) if other == name]
         found = found or [at for at, other in enumerate(header) if plain(other) == plain(name)]
         if len(found) > 1:
             raise UserError(f"{path} has {len(found)} columns named {name!r}. Rename all but one.")
-        if not found:
+        if found:
+            positions[name] = found[0]
+        elif name not in optional:
             shown = ", ".join(repr(other[:60]) for other in header[:40]) or "none"
             near = difflib.get_close_matches(plain(name), [plain(other) for other in header], 1)
             guess = [other for other in header if plain(other) in near]
             mend = f"Did you mean {guess[0]!r}?" if guess else f"Name one in the config. {hint}"
             raise UserError(f"{path} has no column {name!r}. It has: {shown}.\n{mend}".strip())
-        positions.append(found[0])
     return positions

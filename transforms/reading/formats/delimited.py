@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -26,11 +26,13 @@ def names(path: str, table: Table) -> list[str] | None:
     return header.names if header else None
 
 
-def read(path: str, table: Table, wanted: Sequence[str]) -> Iterator[Cells]:
-    header = read_header(path, table, wanted)
+def read(
+    path: str, table: Table, wanted: Sequence[str], optional: Collection[str]
+) -> Iterator[Cells]:
+    header = read_header(path, table, [name for name in wanted if name not in optional])
     if header is None:
         return
-    positions = dict(zip(wanted, locate(wanted, header.names, path, _HINT), strict=True))
+    positions = locate(wanted, optional, header.names, path, _HINT)
     texts = _below(blocks(path, table.encoding), header.lines)
     separator, quote = header.separator, table.quote
     if len(separator) > 1:  # Arrow splits on one character, and such files use no quotes.

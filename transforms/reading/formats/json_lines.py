@@ -1,7 +1,7 @@
 """JSON Lines, or one JSON array. Values stay text, so an id may be a number in some rows only."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from configs.errors import UserError
 from configs.sections.tables import Table
 from transforms.reading import sql
 from transforms.reading.formats import nested
-from transforms.reading.formats.cells import Broken, Cells, locate
+from transforms.reading.formats.cells import Broken, Cells
 from transforms.reading.formats.lines import blocks, decoded
 
 MAX_ARRAY = 256_000_000  # characters
@@ -24,22 +24,27 @@ def names(path: str, table: Table) -> list[str] | None:
     return None if lines is None else list(_pointers(lines, path, 0)) or None
 
 
-def read(path: str, table: Table, wanted: Sequence[str]) -> Iterator[Cells]:
+def read(
+    path: str, table: Table, wanted: Sequence[str], optional: Collection[str]
+) -> Iterator[Cells]:
     above = 0
-    pointers: list[str] = []
+    known: dict[str, str] = {}
+    pointers: dict[str, str] = {}
     for lines in _batches(path, table):
         rows = np.arange(len(lines)) + above + 1
-        known = {} if pointers else _pointers(lines, path, above)
+        if not known:
+            known = _pointers(lines, path, above)
+        elif len(pointers) < len(wanted):  # An optional key may begin anywhere in the file.
+            known |= nested.pointers(lines, path)
         above += len(lines)
-        if known:
-            pointers = [[*known.values()][at] for at in locate(wanted, list(known), path)]
+        pointers = nested.chosen(wanted, optional, known, path)
         if not pointers:
             continue
         objects = pc.if_else(pc.equal(lines, ""), "{}", lines)
         values = sql.select(
             f"CASE WHEN {_OBJECT} THEN json_extract_string(cell, $pointers) END",
             objects,
-            pointers=pointers,
+            pointers=list(pointers.values()),
         )
         good = values.is_valid().to_numpy(zero_copy_only=False)
         broken = [
@@ -47,7 +52,7 @@ def read(path: str, table: Table, wanted: Sequence[str]) -> Iterator[Cells]:
             for row, line in zip(rows[~good], lines.filter(~good).to_pylist(), strict=True)
         ]
         values = values.filter(good)
-        columns = {name: pc.list_element(values, at) for at, name in enumerate(wanted)}
+        columns = {name: pc.list_element(values, at) for at, name in enumerate(pointers)}
         yield Cells(columns, rows[good], broken)
 
 

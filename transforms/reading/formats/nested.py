@@ -4,13 +4,14 @@ A field of a list of records is a list, with one entry for each record.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.errors import UserError
 from transforms.reading import sql, values
+from transforms.reading.formats.cells import locate
 
 _RECORDS = r"^\s*(\[\s*)?\{"
 _AS_LIST = "CASE WHEN starts_with(cell, '[') THEN cell::JSON::JSON[] ELSE [cell::JSON] END"
@@ -29,6 +30,14 @@ def pointers(cells: pa.Array, label: str) -> dict[str, str]:
         return dict(leaf for s in shapes[0].to_pylist() for leaf in _leaves(json.loads(s), "", ""))
     except RecursionError:
         raise UserError(f"{label} nests objects too deeply. Export flatter rows.") from None
+
+
+def chosen(
+    wanted: Sequence[str], optional: Collection[str], fields: dict[str, str], path: str
+) -> dict[str, str]:
+    """The pointer of each wanted field. There are none until some cell has held a record."""
+    positions = locate(wanted, optional, list(fields), path) if fields else {}
+    return {name: [*fields.values()][at] for name, at in positions.items()}
 
 
 def field(cells: pa.Array, pointer: str | None) -> pa.Array:

@@ -1,7 +1,7 @@
 """Parquet, read by row group and column."""
 
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -40,11 +40,16 @@ def names(path: str, table: Table) -> list[str] | None:
 
 
 def read(
-    path: str, table: Table, wanted: Sequence[str], groups: range | None = None
+    path: str,
+    table: Table,
+    wanted: Sequence[str],
+    optional: Collection[str],
+    groups: range | None = None,
 ) -> Iterator[Cells]:
     with _file(path) as file:
         header = _flat(file.schema_arrow.empty_table()).column_names
-        stored = [header[at] for at in locate(wanted, header, path)]
+        positions = locate(wanted, optional, header, path)
+        stored = [header[at] for at in positions.values()]
         # Below a list, Parquet's own paths are longer than these names, so the list is read whole.
         tops = _structs_flat(file.schema_arrow.empty_table()).column_names
         needed = {n for n in tops for name in stored if name == n or name.startswith(f"{n}.")}
@@ -59,7 +64,8 @@ def read(
                         f"Name one of its fields, as in `{name}.id`, or save it as text, numbers, "
                         "times or a list of these."
                     )
-            yield Cells(dict(zip(wanted, columns, strict=True)), np.arange(len(batch)) + above + 1)
+            rows = np.arange(len(batch)) + above + 1
+            yield Cells(dict(zip(positions, columns, strict=True)), rows)
             above += len(batch)
 
 

@@ -1,7 +1,7 @@
 """Excel and OpenDocument workbooks, read whole by calamine."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -20,16 +20,19 @@ def names(path: str, table: Table) -> list[str] | None:
     return next((_header(rows, table, ())[0] for rows in _sheets(path, table, TOP_LINES)), None)
 
 
-def read(path: str, table: Table, wanted: Sequence[str]) -> Iterator[Cells]:
+def read(
+    path: str, table: Table, wanted: Sequence[str], optional: Collection[str]
+) -> Iterator[Cells]:
     """Reads the first sheet that has the wanted columns, and each other with the same header."""
-    sheets = [(rows, *_header(rows, table, wanted)) for rows in _sheets(path, table)]
+    needed = [name for name in wanted if name not in optional]
+    sheets = [(rows, *_header(rows, table, needed)) for rows in _sheets(path, table)]
     headers = [{*map(plain, header)} - {""} for _, header, _ in sheets]
-    fitting = [header for header in headers if header >= {*map(plain, wanted)}] or headers
+    fitting = [header for header in headers if header >= {*map(plain, needed)}] or headers
     for (rows, header, above), own in zip(sheets, headers, strict=True):
         if own == fitting[0]:
             columns = {
                 name: pa.array([str(row[at]) for row in rows[above:]], pa.string())
-                for name, at in zip(wanted, locate(wanted, header, path, _HINT), strict=True)
+                for name, at in locate(wanted, optional, header, path, _HINT).items()
             }
             yield Cells(columns, np.arange(above, len(rows)) + 1)
 
