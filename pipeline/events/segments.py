@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pipeline.events.withdrawals import covered
 from pipeline.preprocess.work import Work
 from transforms.hashing import hash_rows
-from transforms.reading import Piece, ReadRows, SourceFile, day_of, read_log
+from transforms.reading import Piece, ReadRows, SourceFile, day_of, dislikes, read_log
 from transforms.storage.events import Rejects, Segment, Source, Totals
 from transforms.storage.manifest import summed
 
@@ -24,6 +24,9 @@ def store_piece(work: Work, file: SourceFile, piece: Piece) -> Iterator[Source]:
     for number, batch in enumerate(_gathered(read_log(piece, log), work.config.data.task_events)):
         erased = work.blocklist.holds(batch.rows["user"])
         rows = batch.rows.filter(~erased) if erased.any() else batch.rows
+        if batch.dislikes:
+            theirs = work.blocklist.holds(batch.dislikes["user"])
+            rows = pa.concat_tables([rows, batch.dislikes.filter(~theirs)])
         time = rows["time"].fill_null(0).to_numpy()
         rows = rows.append_column("key", [hash_rows(rows)])
         rows = rows.append_column("day", [day_of(time, work.timezone)])
@@ -56,9 +59,23 @@ def write_segment(work: Work, rows: pa.Table, *identity: object) -> tuple[Segmen
     """One segment, or none for no rows."""
     if not len(rows):
         return ()
-    types = rows["event"].unique().to_pylist() if "event" in rows.column_names else []
-    file = work.store.write(work.name("events/part", *identity), rows)
-    return (Segment(file, _totals(rows), tuple(sorted(types)), _withdrawn(rows, work)),)
+    disliked = is_dislike(rows)
+    types = (
+        rows["event"].filter(~disliked).unique().to_pylist() if "event" in rows.column_names else []
+    )
+    return (
+        Segment(
+            work.store.write(work.name("events/part", *identity), rows),
+            days=_totals(rows),
+            event_types=tuple(sorted(types)),
+            withdrawn=_withdrawn(rows, work),
+            disliked=_totals(rows.filter(disliked)) if disliked.any() else {},
+        ),
+    )
+
+
+def is_dislike(rows: pa.Table) -> np.ndarray:
+    return rows["reward"].to_numpy() == dislikes.REWARD
 
 
 def tasks(sources: Sequence[Source], days: Iterable[int], size: int) -> Iterator[Task]:
@@ -79,13 +96,15 @@ def tasks(sources: Sequence[Source], days: Iterable[int], size: int) -> Iterator
 
 
 def read_task(task: Task, work: Work, days: Sequence[int], columns: list[str] | None) -> pa.Table:
-    """The rows of these days that are not withdrawn, with their `source` and `source_number`."""
+    """The events of these days that are not withdrawn, with their `source` and `source_number`."""
     tables = []
     for number, path, segment in task:
-        rows = work.store.read(segment.file, None if segment.withdrawn else columns)
-        if segment.withdrawn:
-            rows = rows.filter(~covered(rows, work.withdrawals, work.config.log))
-            rows = rows.select(columns or rows.column_names)
+        if segment.withdrawn or segment.disliked:
+            rows = work.store.read(segment.file)
+            unused = is_dislike(rows) | covered(rows, work.withdrawals, work.config.log)
+            rows = rows.filter(~unused).select(columns or rows.column_names)
+        else:
+            rows = work.store.read(segment.file, columns)
         zeros = np.zeros(len(rows), np.int32)
         rows = rows.append_column("source", pa.DictionaryArray.from_arrays(zeros, [path]))
         tables.append(rows.append_column("source_number", [zeros + number]))
@@ -144,7 +163,7 @@ def _without(
     for segment in source.segments:
         if may_hold(segment) and (gone := drops(rows := work.store.read(segment.file))).any():
             segments += write_segment(work, rows.filter(~gone), segment.file, reason)
-            dropped += int(gone.sum())
+            dropped += int(np.sum(gone & ~is_dislike(rows)))
         else:
             segments.append(segment)
     set_aside = summed(source.set_aside, {reason: dropped})
@@ -157,7 +176,7 @@ def _totals(rows: pa.Table) -> Totals:
 
 
 def _withdrawn(rows: pa.Table, work: Work) -> Totals:
-    found = covered(rows, work.withdrawals, work.config.log)
+    found = covered(rows, work.withdrawals, work.config.log) & ~is_dislike(rows)
     return _totals(rows.filter(found)) if found.any() else {}
 
 
@@ -177,4 +196,5 @@ def _joined(batches: list[ReadRows]) -> ReadRows:
     return ReadRows(
         pa.concat_tables(batch.rows for batch in batches),
         pa.concat_tables(batch.set_aside for batch in batches),
+        pa.concat_tables(batch.dislikes for batch in batches),
     )

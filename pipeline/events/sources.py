@@ -84,7 +84,7 @@ def _rewritten(old: Source, new: Source, others: list[Source], work: Work) -> Se
             if part:
                 left.setdefault((state, source.withdrawn), []).append(part)
                 if state == "superseded" and source.is_used:
-                    superseded.update(rows_by_day(part.days))
+                    superseded.update(rows_by_day(part.events))
     blank = Source(old.path, old.size, old.modified, version=new.version)
     sources = [
         replace(blank, segments=tuple(segments), state=state, withdrawn=withdrawn)

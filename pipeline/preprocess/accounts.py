@@ -21,7 +21,7 @@ def unused(
     """The manifest's `rows_set_aside` and `taken_out`."""
 
     def rows(chosen: list[Source]) -> Counter[int]:
-        return Counter(rows_by_day(added_up(source.totals for source in chosen)))
+        return Counter(rows_by_day(added_up(s.events for each in chosen for s in each.segments)))
 
     used = Counter(rows_by_day(in_use(sources, work)))
     superseded = rows([source for source in sources if source.state == "superseded"])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from pipeline.events import set_aside
+from pipeline.events.dislikes import gather_dislikes
 from pipeline.examples.shards import Shard, WrittenSpan
 from pipeline.examples.spans import Summary, kept_parts
 from pipeline.preprocess import accounts
@@ -59,6 +60,7 @@ def write_draft(
             for table, each in activity.items()
         },
         entities={"users": users.stored, "items": items.stored},
+        dislikes=gather_dislikes(sources, base.dislikes, work),
         features={table: fitted for table, fitted in features.items() if fitted},
         rows_set_aside=rows_set_aside,
         validation_from=holdout[0],

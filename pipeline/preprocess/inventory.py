@@ -58,7 +58,7 @@ def take_inventory(
 def in_use(sources: list[Source], work: Work) -> Totals:
     """The rows that are neither superseded nor withdrawn."""
     segments = [segment for source in sources if source.is_used for segment in source.segments]
-    totals = added_up((each.days for each in segments), (each.withdrawn for each in segments))
+    totals = added_up((each.events for each in segments), (each.withdrawn for each in segments))
     withdrawn = {each.day for each in work.withdrawals}
     return {day: total for day, total in totals.items() if day_name(day) not in withdrawn}
 

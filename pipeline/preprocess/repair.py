@@ -39,6 +39,8 @@ def without_damage(
         base = started_again(last, base.sources)
     if bad & {file.name for file in last.activity.values()}:
         base.activity = {}
+    if last.dislikes and last.dislikes.file.name in bad:
+        base.dislikes = None
     others = f" (and {len(bad) - 1:,} more)" * (len(bad) > 1)
     return base, [f"{store.path(min(bad))} is damaged or missing{others}, and is rebuilt"]
 

@@ -15,6 +15,7 @@ from trainer.export.index import layout
 from trainer.export.index.choice import Demand, Tuning, first_choice, tune
 from trainer.export.index.exact import Index, Vectors
 from trainer.export.index.leaves import LeafIndex
+from trainer.export.model.dislikes import Dislikes
 from trainer.export.model.listing import Listing
 from trainer.export.model.pasts import StoredPasts
 from trainer.export.model.ranking import Behaviour, Ranker
@@ -101,7 +102,9 @@ def assemble(
             _labelled(config, vectors),
         )
         transforms = {table: FeatureTransform(dataset, table) for table in tables}
-        model = Model(towers, transforms, ranker, names.has_seed_item, stored)
+        can_dislike = config.log.dislike or config.log.where or config.log.reward
+        dislikes = Dislikes(Path(assets)) if can_dislike else None
+        model = Model(towers, transforms, ranker, names.has_seed_item, stored, dislikes)
         signatures = model.by_name()
         save(signatures, model, folder)
 

@@ -6,7 +6,12 @@ from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
 from configs.sections.tables import Feature
-from trainer.export.release.publishing import catalogue_input, has_attributes, surplus
+from trainer.export.release.publishing import (
+    catalogue_input,
+    has_attributes,
+    lacks_dislikes,
+    surplus,
+)
 from trainer.export.release.record import (
     NEW_CATALOGUE,
     NEW_EVENTS,
@@ -81,6 +86,8 @@ def pending(config: Config) -> str | None:
         return "no version has been published"
     if config.items and config.items.filters and not has_attributes(config.output, export):
         return "the served version has no `items.filters`"
+    if lacks_dislikes(config.output, export):
+        return "the served version knows of no dislikes"
     changes = (why for why, now in inputs(config).items() if export.inputs.get(why, now) != now)
     return next(changes, None) or (SURPLUS if surplus(config) else None)
 

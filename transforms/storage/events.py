@@ -23,6 +23,21 @@ class Segment:
     days: Totals
     event_types: tuple[str, ...] = ()
     withdrawn: Totals = field(default_factory=dict)  # the rows that a `where` withdrawal covers
+    disliked: Totals = field(default_factory=dict)  # the rows that are dislikes, and so no events
+
+    @property
+    def events(self) -> Totals:
+        """`days` without the dislikes, which count among the rows that were set aside."""
+        return added_up([self.days], [self.disliked]) if self.disliked else self.days
+
+
+@dataclass(frozen=True)
+class StoredDislikes:
+    """Each pair of a user's id and the id of an item that they disliked."""
+
+    file: Stored
+    digest: str
+    inputs: str  # a fingerprint of the segments and the withdrawals that it was made from
 
 
 @dataclass(frozen=True)
@@ -50,7 +65,7 @@ class Source:
     modified: float
     segments: tuple[Segment, ...] = ()
     rejects: tuple[Rejects, ...] = ()
-    set_aside: dict[str, int] = field(default_factory=dict)  # rows not in a segment, by reason
+    set_aside: dict[str, int] = field(default_factory=dict)  # rows that are no events, by reason
     malformed: int = 0
     state: State = "current"
     version: int = 0
@@ -63,7 +78,7 @@ class Source:
 
     @property
     def rows_stored(self) -> int:
-        return sum(rows for segment in self.segments for rows, _ in segment.days.values())
+        return sum(rows for segment in self.segments for rows, _ in segment.events.values())
 
     @property
     def rows_read(self) -> int:

@@ -5,6 +5,7 @@ the old data set or the new one. Days are numbered from 1970-01-01, in the log's
 """
 
 import datetime
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,11 +18,12 @@ from configs.section import fingerprint
 from configs.sections.tables import Feature
 from transforms.storage import files
 from transforms.storage.decisions import Held, Withdrawal
-from transforms.storage.events import Rejects, Source
+from transforms.storage.events import UNREAD, Rejects, Source, StoredDislikes
 from transforms.storage.records import Record
 from transforms.storage.store import Stored
 
 NAME = "manifest.json"
+_MAY_BE_DISLIKED = re.compile("^filtered out by|is not in `rewards`$|^negative reward$")
 
 
 def day_name(day: int) -> str:
@@ -79,7 +81,7 @@ class StoredEntities:
 
 
 class Manifest(Record):
-    format: ClassVar[int] = 2
+    format: ClassVar[int] = 3
 
     run: str = ""
     """Marks the files that this run wrote."""
@@ -101,6 +103,7 @@ class Manifest(Record):
     """By table: users and items."""
     activity: dict[str, Stored] = {}
     """By table: the days on which each user and item occurs."""
+    dislikes: StoredDislikes | None = None
     features: dict[str, FittedFeatures] = {}
     """By table: users, items and context, where they have features."""
     rows_set_aside: dict[str, int] = {}
@@ -128,10 +131,16 @@ class Manifest(Record):
     @model_validator(mode="before")
     @classmethod
     def _migrated(cls, content: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 knew of two kinds of source: current, and overwritten with later events."""
+        """Format 1 knew of two kinds of source: current, and overwritten with later events.
+
+        Formats 1 and 2 kept no dislikes, so a file that may have held some is read again.
+        """
         if content.get("format") == 1:
             for source in content["sources"]:
                 source["state"] = "earlier" if source["overwritten"] else "current"
+        for source in content["sources"] if content.get("format") in (1, 2) else ():
+            if any(map(_MAY_BE_DISLIKED.search, source["set_aside"])):
+                source["size"] = UNREAD
         return content
 
     @classmethod
@@ -207,6 +216,8 @@ class Manifest(Record):
             if table.rejects:
                 yield table.rejects.file
         yield from self.activity.values()
+        if self.dislikes:
+            yield self.dislikes.file
         yield from (fitted.vocabulary for fitted in self.features.values())
 
 

@@ -22,6 +22,7 @@ RECORD = "assets.extra/towerline.json"
 """Marks a version as towerline's. No other is read or deleted."""
 ITEMS = "assets.extra/items.parquet"
 """The catalogue's ids and titles, in the order of the index."""
+DISLIKES = "assets/dislikes.bin"
 _STAGING = ".staging"
 
 Loaded = TypeVar("Loaded")

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from trainer.export.graph import Found, spec, step, traced
 from trainer.export.model.checks import Specs, Tensors
+from trainer.export.model.dislikes import Dislikes
 from trainer.export.model.explanation import explained
 from trainer.export.model.pasts import StoredPasts
 from trainer.export.model.ranking import Ranker
@@ -28,9 +29,10 @@ class Model(tf.Module):
         ranker: Ranker,
         has_seed_item: bool = False,
         pasts: StoredPasts | None = None,
+        dislikes: Dislikes | None = None,
     ) -> None:
         super().__init__()
-        self.towers, self.ranker, self.pasts = towers, ranker, pasts
+        self.towers, self.ranker, self.pasts, self.dislikes = towers, ranker, pasts, dislikes
         self.context, self.features = transforms.get("context"), transforms.get("items")
         self.has_seed_item = has_seed_item
 
@@ -108,7 +110,10 @@ class Model(tf.Module):
         if self.ranker.behaviour.exclude_seen:
             exclude = tf.concat([query["history"], exclude], 1)
         k = tf.broadcast_to(k, tf.shape(query["user_id"]))
-        found = self.ranker.recommend(self._query(query), k, self._rows(exclude), require)
+        excluded = self._rows(exclude)
+        if self.dislikes:
+            excluded = tf.concat([excluded, step(self.dislikes.of)(query["user_id"])], 1)
+        found = self.ranker.recommend(self._query(query), k, excluded, require)
         return self._answer(found)
 
     def _answer(self, found: Found) -> Tensors:

@@ -38,10 +38,22 @@ def erasures(dataset: Dataset) -> str:
 
 
 def publish(staged: Path, record: Export, config: Config) -> None:
+    if (staged / versions.DISLIKES).exists():
+        (staged / versions.DISLIKES).write_bytes(_dislikes(staged, config.output))
     record.write(str(staged / versions.RECORD))
     deployment.write(config.output, record.search.kind)
     versions.publish(staged, config.output, record.version)
     tidy(config)
+
+
+def _dislikes(staged: Path, output: str) -> bytes:
+    dataset = Dataset.open(output)
+    if dataset.manifest.dislikes is None:
+        return b""
+    from trainer.export.model.dislikes import dislikes_file  # Which imports TensorFlow.
+
+    items = read_table(str(staged / versions.ITEMS), ["id"])["id"]
+    return dislikes_file(dataset.store.read(dataset.manifest.dislikes.file), whole(items))
 
 
 def tidy(config: Config) -> None:
@@ -87,7 +99,13 @@ def keep_serving(config: Config, dataset: Dataset) -> str:
 def covers_catalogue(output: str, record: Export, dataset: Dataset) -> bool:
     """Whether a copy of this version can serve today's catalogue."""
     has_items = (positions_in(_listed(dataset), _items(output, record)) >= 0).all()
-    return bool(has_items) and has_attributes(output, record)
+    return bool(has_items) and has_attributes(output, record) and not lacks_dislikes(output, record)
+
+
+def lacks_dislikes(output: str, record: Export) -> bool:
+    """Whether there are dislikes, and this version has no place for them."""
+    path = files.join(versions.path(output, record.version), versions.DISLIKES)
+    return Dataset.open(output).manifest.dislikes is not None and not files.exists(path)
 
 
 def has_attributes(output: str, record: Export) -> bool:
@@ -122,8 +140,9 @@ def without_removed(record: Export) -> str:
 
 
 def catalogue_input(config: Config, manifest: Manifest | None) -> str:
-    """A fingerprint of the items table, with the columns that the model does not learn from."""
-    return fingerprint(config.items and manifest and manifest.catalogue_fingerprint)
+    """A fingerprint of what a copy of a version can take in: the items table and the dislikes."""
+    dislikes = [manifest.dislikes.digest] if manifest and manifest.dislikes else []
+    return fingerprint(config.items and manifest and manifest.catalogue_fingerprint, *dislikes)
 
 
 def _removed(output: str, record: Export, dataset: Dataset) -> np.ndarray:

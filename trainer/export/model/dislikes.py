@@ -1,0 +1,56 @@
+"""The items that each user disliked, in a file of their own beside the weights.
+
+The file holds int64 pairs: the hash of a user's id, and an item's row in the index. A user needs no
+events to be in it, and a new dislike needs no training.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from trainer.export.graph import CPU, NOBODY
+from trainer.model.embeddings import id_hashes
+from trainer.model.variables import take
+from trainer.ops.ranges import column, flat
+from transforms.arrays import positions_in, whole
+from transforms.storage import versions
+
+
+def dislikes_file(pairs: pa.Table, items: pa.Array) -> bytes:
+    """From the ids `user` and `item`, for a version whose rows hold these `items`."""
+    hashes, rows = id_hashes(whole(pairs["user"])).numpy(), positions_in(pairs["item"], items)
+    listed = np.stack([hashes, rows], 1)[rows >= 0]
+    return listed[np.argsort(listed[:, 0], kind="stable")].astype("<i8").tobytes()
+
+
+class Dislikes(tf.saved_model.experimental.TrackableResource):
+    """It is saved with an empty file, which is replaced as the version is published."""
+
+    def __init__(self, assets: Path) -> None:
+        super().__init__(device=CPU)
+        path = assets / Path(versions.DISLIKES).name
+        path.touch()
+        self.state = tf.Module()
+        self.state.file = tf.saved_model.Asset(str(path))
+        self.state.users = tf.Variable(tf.zeros([1, 0], tf.int64), False, shape=[1, None])
+        self.state.rows = tf.Variable([NOBODY], False, shape=[None])
+        self._track_trackable(self.state, "state")
+
+    def _create_resource(self) -> tf.Tensor:
+        return tf.constant(0)  # Only `_initialize` is wanted of a resource.
+
+    def _initialize(self) -> None:
+        numbers = tf.io.decode_raw(tf.io.read_file(self.state.file.asset_path), tf.int64)
+        users, rows = tf.unstack(tf.reshape(numbers, [-1, 2]), axis=1)
+        self.state.users.assign(tf.expand_dims(users, 0), read_value=False)
+        self.state.rows.assign(tf.concat([[NOBODY], tf.cast(rows, tf.int32)], 0), read_value=False)
+
+    def of(self, user_id: tf.Tensor) -> tf.Tensor:
+        """[B, ?] rows for the ids [B], padded with NOBODY."""
+        users, asked = tf.convert_to_tensor(self.state.users), id_hashes(user_id)[None]
+        starts = column(flat(tf.raw_ops.LowerBound(sorted_inputs=users, values=asked)))
+        stops = column(flat(tf.raw_ops.UpperBound(sorted_inputs=users, values=asked)))
+        places = starts + tf.range(1, tf.reduce_max(stops - starts) + 1)
+        return take(self.state.rows, places * tf.cast(places <= stops, tf.int32))
