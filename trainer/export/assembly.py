@@ -33,6 +33,7 @@ from trainer.rescoring.frozen import Rescorer
 from trainer.rescoring.signals import OWN_EVENTS
 from trainer.similar import lists
 from trainer.training import status
+from trainer.training.record import TrainingRecord
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
 from transforms.features.graph import FeatureTransform
@@ -47,18 +48,26 @@ RESCORED_QUERIES = 256
 
 
 def assemble(
-    config: Config, dataset: Dataset, catalogue: Catalogue, names: Names, folder: Path
+    config: Config,
+    dataset: Dataset,
+    catalogue: Catalogue,
+    names: Names,
+    folder: Path,
+    training: TrainingRecord | None = None,
 ) -> tuple[Tuning, Expected]:
-    """Returns only what the gate and the record need, so that the model leaves memory."""
-    k = config.index.k
+    """Exports the checkpoint `training`, or else the newest.
+
+    Returns only what the gate and the record need, so that the model leaves memory.
+    """
+    k, training = config.index.k, training or status.current(config)
 
     def excluded(queries: Queries) -> np.ndarray:
         return seen(queries)[:, : None if config.exclude_seen else 0]
 
     with exporting(), temporary.folder() as assets:
         is_exact = first_choice(config.index, int(catalogue.active.sum())) == "exact"
-        stored, tuned_on, checked_on = _from_log(config, dataset, is_exact)
-        trained, rescorer = load_model(config), Rescorer.load(config)
+        stored, tuned_on, checked_on = _from_log(config, dataset, training, is_exact)
+        trained, rescorer = load_model(config, training), Rescorer.load(config, training)
         towers = FrozenTowers(trained, names.items, names.users, names.event_types)
         vectors = Vectors(trained.item_vectors(), catalogue.active)
         tuning_queries, queries = (
@@ -120,10 +129,10 @@ def assemble(
 
 
 def _from_log(
-    config: Config, dataset: Dataset, is_exact: bool
+    config: Config, dataset: Dataset, training: TrainingRecord, is_exact: bool
 ) -> tuple[StoredPasts | None, Queries, Queries]:
     """The users' pasts as they are served, queries to tune on, and queries to check on."""
-    pasts = Pasts.after(status.current(config).settled(dataset), dataset)
+    pasts = Pasts.after(training.settled(dataset), dataset)
     queries = sample(dataset, pasts, QUERIES_IF_EXACT if is_exact else QUERIES, config.seed)
     is_stored = config.publish.pasts and config.log.user
     return StoredPasts(pasts, OWN_EVENTS) if is_stored else None, *queries

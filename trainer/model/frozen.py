@@ -15,6 +15,7 @@ from trainer.model.query import InputSizes, Tokens, with_trend
 from trainer.model.two_tower import TwoTower, item_outputs
 from trainer.training import status
 from trainer.training.checkpoint.weights import read_weights, restore_model
+from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 
 Features = tuple[tf.RaggedTensor, tf.RaggedTensor]
@@ -127,9 +128,9 @@ def _tokens(features: Features) -> Tokens:
     return features[0].row_splits, features[0].values, features[1].values
 
 
-def load_model(config: Config) -> TwoTower:
-    """The model of the newest checkpoint."""
-    dataset, record = Dataset.open(config.output), status.current(config)
+def load_model(config: Config, record: TrainingRecord | None = None) -> TwoTower:
+    """The model of a checkpoint, by default the newest."""
+    dataset, record = Dataset.open(config.output), record or status.current(config)
     sizes = InputSizes.of(dataset, record.has_seed_item)
     model = TwoTower.of(record.settings, dataset.catalogue(), dataset.users(), sizes)
     restore_model(model, read_weights(record.file("weights"), ("optimiser/", "rescoring/")))

@@ -14,6 +14,7 @@ from trainer.rescoring.stage import helps
 from trainer.rescoring.tables import Tables, tables_of
 from trainer.training import status
 from trainer.training.checkpoint.archive import Arrays, read_arrays, within
+from trainer.training.record import TrainingRecord
 
 
 class Rescorer(tf.Module):
@@ -26,9 +27,9 @@ class Rescorer(tf.Module):
         self.parts = lambda: (shape, scorer)  # Behind a function, so that saving traces no layer.
 
     @classmethod
-    def load(cls, config: Config) -> Self | None:
+    def load(cls, config: Config, record: TrainingRecord | None = None) -> Self | None:
         """The newest checkpoint's. None where it has none, or where that does not help."""
-        record = status.current(config)
+        record = record or status.current(config)
         weights = read_arrays(record.file("weights"), ("optimiser/", "items/", "users/"))
         return cls.of(within(weights, "rescoring/"), record.settings.temperature)
 

@@ -10,7 +10,7 @@ from trainer.rescoring.signals import Shape, Signals
 from trainer.rescoring.stage import SecondStage
 from trainer.rescoring.tables import ITEM_SIGNALS, kinds_of, tables_of
 from trainer.settings import Settings
-from transforms.cooccurrence.neighbours import Neighbours, Sequences
+from transforms.cooccurrence.neighbours import Neighbours
 
 
 @pytest.mark.parametrize("keys_below", [9, 10**7], ids=["table", "hashing"])
@@ -38,7 +38,7 @@ def test_kinds_are_the_rarest_tokens_that_others_share(build):
 def tables():
     """Item 1 follows item 0, items 0 and 2 are of a kind, and item i came out i hours ago."""
     near = Neighbours.empty(40, 32)
-    near.add(Sequences.of_seeds(np.int32([0] * 4), np.int32([1] * 4)), 20)
+    near.items[:2, 0], near.counts[:2, 0], near.totals[:2] = [1, 0], [4 + 4j, 4], 4
     kinds = np.zeros((41, 4), np.int32)
     kinds[[1, 3], 1] = 7
     columns = {
