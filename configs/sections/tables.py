@@ -17,6 +17,14 @@ def _is_empty(value: object) -> bool:
     return not value
 
 
+def _is_unset(value: object) -> bool:
+    return value is None
+
+
+def _names(given: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else given or ()
+
+
 class Feature(Section):
     type: Literal["categorical", "multi_hot", "text", "numeric", "vector"]
     """How the column's cells are understood. A vector is a precomputed embedding."""
@@ -66,7 +74,10 @@ class Table(Section):
 
     def row_settings(self) -> dict[str, object]:
         """The settings that decide which rows a given file yields."""
-        return self.model_dump(exclude={"path", "max_malformed", "max_gap_days"})
+        settings = self.model_dump(exclude={"path", "max_malformed", "max_gap_days"})
+        if settings.get("item_separator") == "":  # It answers a question, and changes no row.
+            del settings["item_separator"]
+        return settings
 
     @field_validator("encoding")
     @classmethod
@@ -101,7 +112,7 @@ class Table(Section):
             )
         return name
 
-    @field_validator("where", "dislike", "filters", mode="before", check_fields=False)
+    @field_validator("where", "dislike", "filters", "guests", mode="before", check_fields=False)
     @classmethod
     def _one_or_many(cls, given: object) -> object:
         return (given,) if isinstance(given, str) else given
@@ -118,10 +129,17 @@ class Log(Table):
     user: str | tuple[str, ...] | None = None
     """The column that says who acted, or several, of which the first that is filled counts.
     Optional when seed_item is given."""
+    guests: tuple[str, ...] | None = Field(None, exclude_if=_is_unset)
+    """The values of `user` that stand for nobody, such as [0, anonymous], or [] if there are none.
+    By default the log's values decide."""
     item: str
     """The column that says which item they chose. A list gives one event for each element."""
-    time: str | None = None
-    """The column that says when. Without it there is one shard and a seeded random hold-out."""
+    item_separator: str | None = Field(None, exclude_if=_is_unset)
+    """What stands between several items in one cell, such as a comma. "" says that each cell
+    is one item, whatever it holds."""
+    time: str | tuple[str, ...] | None = None
+    """The column that says when, or a date's and a clock's, as in [Date, Time].
+    Without it there is one shard and a seeded random hold-out."""
     event: str | None = Field(None, exclude_if=_is_empty)
     """The column with each event's type, such as view or buy, which the history then carries."""
     reward: str | None = None
@@ -146,12 +164,16 @@ class Log(Table):
 
     @property
     def user_columns(self) -> tuple[str, ...]:
-        return (self.user,) if isinstance(self.user, str) else self.user or ()
+        return _names(self.user)
 
-    @field_validator("user")
+    @property
+    def time_columns(self) -> tuple[str, ...]:
+        return _names(self.time)
+
+    @field_validator("user", "time")
     @classmethod
-    def _one_alone(cls, user: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
-        return user[0] if isinstance(user, tuple) and len(user) == 1 else user or None
+    def _one_alone(cls, names: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+        return names[0] if isinstance(names, tuple) and len(names) == 1 else names or None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -159,6 +181,8 @@ class Log(Table):
             raise ValueError("name a `user` column, a `seed_item` column or both")
         if self.item in (*self.user_columns, self.seed_item):
             raise ValueError(f"`item` needs a column of its own, and {self.item!r} is named twice")
+        if len(self.time_columns) > 2:
+            raise ValueError("`time` is one column, or a date's and a clock's, as in [Date, Time]")
         if self.rewards and not self.reward:
             raise ValueError("`rewards` needs `reward` to name the column of event types")
         return self

@@ -1,5 +1,6 @@
 """A log whose item column holds lists, such as a session's clicks, has one event an element."""
 
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -11,6 +12,44 @@ from transforms.reading.formats.cells import Broken, Cells
 
 # Brackets alone make no list: `[unknown]` is an id.
 _WRITTEN_LIST = r"""(?s)^\s*\[\s*(["'].*["']|(null|-?\d)[\d\s,.eE+nul"'-]*|["'].*,.*)?\s*\]\s*$"""
+_SEPARATORS = ("|", ";", ",", "\n", " + ", " ")
+_CODE = r"^[A-Za-z_-]*\d+$"
+
+
+def basket_separator(items: pa.Array) -> str | None:
+    """What stands between several items in these cells of text, if they seem to hold several."""
+    cells = items.drop_null().unique()
+    return next((mark for mark in _SEPARATORS if _are_baskets(cells, mark)), None)
+
+
+def _are_baskets(cells: pa.Array, mark: str) -> bool:
+    """What follows the mark in a basket is an item: it also comes first, or alone.
+
+    The `The` of `Matrix, The` and the `Red` of `Shirt, Red, M` do not.
+    """
+    is_joined = values.mask(pc.match_substring(cells, mark))
+    if is_joined.sum() < 2:
+        return False
+    lists = _split(cells, mark)
+    parts, owners = values.texts(lists.flatten()), pc.list_parent_indices(lists).to_numpy()
+    is_first, is_filled = np.diff(owners, prepend=-1) > 0, values.mask(parts.is_valid())
+    # Codes such as 17 and SKU-17 need not recur. A key of two parts always has two.
+    if len(np.unique(values.lengths(lists))) > 2 and values.matches(parts, _CODE)[is_filled].all():
+        return True
+    if mark == " ":
+        return False
+    later = parts.filter(~is_first & is_filled).unique()
+    recurs = values.mask(pc.is_in(later, parts.filter(is_first)))
+    # Among many titles, some are like `Paris, Texas`. But few titles have a comma at all.
+    return bool(recurs.sum() >= 2 and recurs.mean() > (0.4 if is_joined.mean() > 0.2 else 0.8))
+
+
+def _split(cells: pa.Array, separator: str) -> pa.Array:
+    words = values.texts(cells)
+    if pc.any(pc.match_substring(words, "× ")).as_py():  # WooCommerce writes `2× Cap, 1× Belt`.
+        start = f"(^|{re.escape(separator)})"
+        words = pc.replace_substring_regex(words, rf"{start} *\d+× ", r"\1")
+    return values.lists(words, separator)
 
 
 def lists_in(cells: pa.Array) -> pa.Array | None:
@@ -26,12 +65,17 @@ def lists_in(cells: pa.Array) -> pa.Array | None:
     return pc.if_else(written, values.lists(pc.if_else(written, cells, None), "|"), alone)
 
 
-def one_row_each(cells: Cells, item: str, whole: Collection[str] = ()) -> Cells:
+def one_row_each(
+    cells: Cells, item: str, whole: Collection[str] = (), separator: str | None = None
+) -> Cells:
     """A row for each element of the `item` lists, and one with no item for an empty list.
 
     Other lists run alongside, except those named in `whole`. All else is repeated.
     """
-    if (items := lists_in(cells.columns[item])) is None:
+    items = cells.columns[item]
+    is_text = pa.types.is_string(items.type)
+    items = _split(items, separator) if separator and is_text else lists_in(items)
+    if items is None:
         return cells
     lengths = values.lengths(items)
     others = {n: lists_in(c) for n, c in cells.columns.items() if n != item and n not in whole}

@@ -29,22 +29,24 @@ def log_schema(log: Log) -> pa.Schema:
 
 def read_log(piece: Piece, log: Log) -> Iterator[ReadRows]:
     """Streams a piece of the log. Each row it holds is either used or set aside."""
-    id_columns, facts = (log.item, log.seed_item, log.session), (log.time, log.reward, log.label)
-    wanted = (*log.user_columns, *id_columns, *facts, log.event, *feature_columns(log.context))
+    id_columns, facts = (log.item, log.seed_item, log.session), (log.reward, log.label)
+    wanted = (*log.user_columns, *id_columns, *log.time_columns, *facts, log.event)
+    wanted += (*feature_columns(log.context),)
     wanted += tuple(Condition.parse(text).column for text in log.dislike)
     listed = {name: f for name, f in log.context.items() if f.type in ("multi_hot", "vector")}
-    events = partial(one_row_each, item=log.item, whole={*filter(None, feature_columns(listed))})
+    whole = {*filter(None, feature_columns(listed))}
+    events = partial(one_row_each, item=log.item, whole=whole, separator=log.item_separator)
     for reader in row_readers(piece, log, wanted, events):
         _refuse_records(reader, log.item)
         stated = dislikes.set_aside_stated(reader, log)
-        user = _users(reader, log.user_columns)
+        user = _users(reader, log.user_columns, log.guests or ())
         item, seed_item, session = (
             reader.ids(name) if name else pa.nulls(len(reader), pa.string()) for name in id_columns
         )
         reader.unused(mask(item.is_null()), "no item")
         anonymous = mask(user.is_null()) & mask(seed_item.is_null())
         reader.unused(anonymous, "no user" if log.user else "no seed item")
-        time = reader.times(log.time) if log.time else pa.nulls(len(reader), pa.int64())
+        time = reader.times(*log.time_columns) if log.time else pa.nulls(len(reader), pa.int64())
         label = _labels(reader, log.label)
         reward = _rewards(reader, log, label)
         event = [reader.ids(log.event).fill_null("")] if log.event else []
@@ -72,11 +74,14 @@ def _refuse_records(reader: RowReader, item: str) -> None:
         )
 
 
-def _users(reader: RowReader, columns: tuple[str, ...]) -> pa.Array:
+def _users(reader: RowReader, columns: tuple[str, ...], guests: tuple[str, ...]) -> pa.Array:
     """The first column that is filled. Among several, a word such as NULL fills none."""
     users = pa.nulls(len(reader), pa.string())
     for name in columns:
         found = reader.ids(name, used=mask(users.is_null()))
+        if guests:
+            nobody = pc.utf8_lower(values.ids(pa.array(guests)).values)
+            found = pc.if_else(pc.is_in(pc.utf8_lower(found), nobody), values.NO_TEXT, found)
         if len(columns) == 1:
             return found
         users = pc.coalesce(users, values.present(found))

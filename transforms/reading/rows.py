@@ -116,8 +116,12 @@ class RowReader:
         self.malformed(bad, f"{name} is not a number (see `decimal`)")
         return found
 
-    def times(self, name: str) -> pa.Array:
-        found = self.time_column(name).read(self.cells(name))
+    def times(self, name: str, clock: str | None = None) -> pa.Array:
+        column, cells = self.time_column(name), self.cells(name)
+        if clock:
+            found, name = column.read_with_clock(cells, self.cells(clock)), f"{name} with {clock}"
+        else:
+            found = column.read(cells)
         self.malformed(mask(found.is_null()), f"{name} is not a time (see `time_format`)")
         return found
 

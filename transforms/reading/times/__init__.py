@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.errors import UserError
-from configs.sections.tables import Table
+from configs.sections.tables import Log, Table
 from transforms.reading import sql
-from transforms.reading.times import spellings
+from transforms.reading.times import clocks, spellings
 from transforms.reading.values import mask, matches, present, texts
 
 DAY = 86_400_000_000
@@ -54,10 +54,24 @@ class TimeColumn:
             pc.and_(pc.greater_equal(times, _FIRST), pc.less(times, _LAST)), times, None
         )
 
+    def read_with_clock(self, dates: pa.Array, clock: pa.Array) -> pa.Array:
+        """Each of these dates at the time of day in `clock`."""
+        instants = self.read(clocks.without_clock(dates))
+        # A date that is stored as an instant is midnight either in UTC or in the table's zone.
+        found = instants.fill_null(0).to_numpy()
+        local = day_of(found, self.table.timezone).astype(np.int64) * DAY
+        midnight = pa.array(np.where(found % DAY, local, found), mask=mask(instants.is_null()))
+        _, clock_format = clocks.split_pattern(self.table.time_format or "")
+        since_midnight, offset = clocks.read(clock, clock_format)
+        return self._instants(pc.add(midnight, since_midnight), offset)
+
     def _from_text(self, words: pa.Array) -> pa.Array:
         pattern = self.table.time_format
         if pattern and "%" in pattern:
-            return self._by_pattern(words, pattern)
+            times = self._by_pattern(words, pattern)
+            if isinstance(self.table, Log) and len(self.table.time_columns) == 2:
+                return pc.coalesce(times, self._by_pattern(words, clocks.split_pattern(pattern)[0]))
+            return times
         counts = matches(words, _NUMBER)
         if not pattern and counts.any():
             compact = matches(words, _COMPACT)
@@ -93,7 +107,9 @@ class TimeColumn:
         return pa.array(micros)
 
     def _spelled(self, words: pa.Array) -> pa.Array:
-        wall_clock, offset = spellings.read(words, lambda: self._day_first)
+        return self._instants(*spellings.read(words, lambda: self._day_first))
+
+    def _instants(self, wall_clock: pa.Array, offset: pa.Array) -> pa.Array:
         return pc.coalesce(pc.subtract(wall_clock, offset), self._localised(wall_clock))
 
     def _by_pattern(self, words: pa.Array, pattern: str) -> pa.Array:

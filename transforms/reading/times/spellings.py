@@ -10,6 +10,7 @@ from transforms.reading.values import NO_TEXT, matches
 
 _YEAR_100 = -59_011_459_200_000_000
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?$"
+_IN_FIGURES = r"^[\d/.-]+([T ][\d:.,]+( [AP]M| UTC)?(Z|[-+][\d:]+)?)?$"
 _ZONED = (
     r"^(?P<local>.*(?::\d\d|T\d{4})[\d.,]*(?: ?[AaPp][Mm])?) ?"
     r"(?:(?:UTC|GMT)?(?P<sign>[-+])(?P<hours>[01]\d):?(?P<minutes>[0-5]\d)?(?: UTC)?|[Zz]|UTC|GMT)$"
@@ -17,8 +18,19 @@ _ZONED = (
 EITHER_ORDER = r"^(?P<first>\d\d?)[-/.](?P<second>\d\d?)[-/.]\d{4}\b"
 _DATES = ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y", "%Y-%b-%d")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%n", " %I:%M %p", " %I:%M:%S %p")
+# Hours east of UTC, for the zones that mail and ctime name. CST, IST and BST mean several.
+_ZONES = {"UT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+_ZONES |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+_TO_TRAILING_ZONE = (
+    (r",? at |\pZ+", " "),
+    (r"([\dZTC]) ?(\(.*\)|\[[\w/+-]+\])$", r"\1"),  # JavaScript and Java add the zone's name.
+    (r"( [-+]\d{4}) [A-Z]{3,5}$", r"\1"),  # So does Go.
+    (r"^\[?(\d\d?/\pL+/\d{4}):([^\]]*)\]?$", r"\1 \2"),  # Apache: [03/Apr/2012:18:00:09 +0000]
+    (r"^(\pL{3}, .*) CST$", r"\1 -0600"),  # RFC 2822 says which it is.
+    # Twitter and ctime: Tue Apr 03 18:00:09 +0000 2012
+    (r"(\pL{3} \d\d?) (\d\d?:[\d:.]+(?: [AP]M)?(?: \S+)?) (\d{4})\b", r"\1 \3 \2"),
+)
 _RESPELLINGS = (
-    (r"\pZ+", " "),
     (r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
     (r"^(\d{4})(\d\d)(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)", r"\1-\2-\3 \4:\5:\6"),
     (r"^(\d{4})(\d\d)(\d\d)[T ]?(\d\d):?(\d\d)$", r"\1-\2-\3 \4:\5"),
@@ -34,6 +46,8 @@ _RESPELLINGS = (
 
 def read(words: pa.Array, day_first: Callable[[], bool]) -> tuple[pa.Array, pa.Array]:
     """Each time, null if it is none, and its offset from UTC, null if it names none."""
+    if not matches(words, _IN_FIGURES).all():
+        words = _with_trailing_zone(words)
     zoned = pc.extract_regex(words, _ZONED)
     local = pc.coalesce(pc.struct_field(zoned, "local"), words)
     # DuckDB's cast ignores offsets and PM, so only plain ISO is left to it.
@@ -46,6 +60,17 @@ def read(words: pa.Array, day_first: Callable[[], bool]) -> tuple[pa.Array, pa.A
     hours, minutes = (pc.utf8_lpad(part, 1, "0").cast(pa.int64()) for part in (hours, minutes))
     minute = pc.if_else(pc.equal(sign, "-"), -60_000_000, 60_000_000)
     return times, pc.multiply(pc.add(pc.multiply(hours, 60), minutes), minute)
+
+
+def _with_trailing_zone(words: pa.Array) -> pa.Array:
+    """The date, the clock and the offset, in that order and with nothing after them."""
+    for pattern, replacement in _TO_TRAILING_ZONE:
+        words = pc.replace_substring_regex(words, pattern, replacement)
+    for name, offset in _ZONES.items():
+        if pc.any(pc.ends_with(words, f" {name}")).as_py():
+            after_month = rf"(\pL{{3}} .*) {name}$"
+            words = pc.replace_substring_regex(words, after_month, rf"\1 {offset:+03}")
+    return words
 
 
 def _respelled(words: pa.Array, day_first: Callable[[], bool]) -> pa.Array:
