@@ -18,6 +18,7 @@ from trainer.training.ranker import Ranker
 from trainer.training.record import Daily, TrainingRecord
 from trainer.training.replay import Replay
 from trainer.training.resuming.changes import changed_days
+from trainer.training.split import trial_split
 from trainer.trend.forecast import DAY
 from transforms.dataset import Dataset
 
@@ -25,7 +26,6 @@ VALIDATION_QUERIES = 3000
 CUTS, FAST_CUTS = 2, 4  # moments in each hold-out at which the second stage collects examples
 EXAMPLES = 6000  # the most queries that it collects from one hold-out, or in one update
 LONGEST_HOLD_OUT = 0.15  # of the log
-TRIAL_SHARE = 0.25  # of the newest day, held back from an update until the gate's trial is done
 TRIAL_QUERIES = 3000
 MOST_STAGES = 31  # of one update
 
@@ -74,29 +74,22 @@ def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Outcom
     """Learns late and corrected days, then the new ones in order, each after it is scored."""
     learner = ranker.learner
     dataset, since, end = learner.dataset, record.learned_until, end_of(learner.dataset)
-    learner.model.users.forget(dataset.erased_users)
-    learner.settle(since)
-    learner.count_until(since)
+    resume(learner, record)
     stages = _stages(dataset, since, learner.settings.batch_size)
-    # The gate needs events that follow the update's learning, or it could not judge that.
-    held_from = end
-    if stages:
-        times = dataset.interactions(*stages[-1][1:]).time
-        held_from = int(np.quantile(times, 1 - TRIAL_SHARE, method="lower"))
+    split = trial_split(dataset, since, end, learner.settings.exclude_seen)
 
     # Shuffled updates tell the estimator what is coming, so only the first run shows it at work.
     frequencies = record.frequencies() if learner.settings.shuffled else learner.frequencies()
     new = learner.queries(since, end, evaluate.queries)
-    snapshot, trial = ranker.snapshot(new, since, max(evaluate.k), frequencies)
-    if len(stages) == 1:
-        rows = np.flatnonzero(new.time >= held_from)
-        held, before = new.take(rows), trial.ranks[rows]
-    else:
-        held = learner.queries(held_from, end, TRIAL_QUERIES)
-        before = ranker.ranks(held)
+    snapshot, unlearned = ranker.snapshot(new, since, max(evaluate.k), frequencies)
     if not len(new):  # Nothing new can be scored, so the last measurement stands.
         snapshot = record.snapshot().without(dataset.erased_users)
-        trial = record.trial().without(dataset.erased_users)
+    rows = np.flatnonzero(new.time >= split.held_from)
+    if len(new) < evaluate.queries or len(rows) >= TRIAL_QUERIES:  # They are ranked already.
+        held, before = new.take(rows), unlearned.ranks[rows]
+    else:
+        held = learner.queries(split.held_from, end, TRIAL_QUERIES)
+        before = ranker.ranks(held)
 
     # One pass: more of them fit the day's own baskets, and did no better on the days after.
     replay = Replay(learner, since, 1, "update")
@@ -106,22 +99,36 @@ def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Outcom
 
     daily = list(record.daily)
     for name, start, stop in stages:
-        is_scored = len(stages) == 1 and trial.since == start
-        ranks = (
-            trial.ranks if is_scored else ranker.ranks(learner.queries(start, stop, TRIAL_QUERIES))
-        )
+        ranks = unlearned.ranks
+        if len(stages) > 1:
+            ranks = ranker.ranks(learner.queries(start, stop, TRIAL_QUERIES))
         if len(ranks):
             daily.append(Daily(day=name, queries=len(ranks), recall=recall(ranks, DEPTH)))
             learner.monitor.scalar("next_day/recall_at_100", daily[-1].recall)
             learner.monitor.say(f"{name}: Recall@{DEPTH} {daily[-1].recall:.4f} before learning it")
-        ranker.collect(start, min(stop, held_from), EXAMPLES // len(stages))
-        replay.learn(start, min(stop, held_from))
+        until = min(stop, split.held_from)
+        if start < until:
+            ranker.collect(start, until, max(round(EXAMPLES * split.share(start, stop)), 1))
+            replay.learn(start, until)
     ranker.learn()
+
     if len(held):
-        trial = Trial(held, held_from, ranker.ranks(held), before)
-    replay.learn(held_from, end)
+        trial = Trial(held, split.held_from, ranker.ranks(held), before)
+    else:
+        trial = record.trial().without(dataset.erased_users)
+    if split.is_widened:  # The second stage cannot spare so many of so few examples.
+        ranker.collect(split.held_from, end, TRIAL_QUERIES)
+        ranker.learn()
+    replay.learn(split.held_from, end)
     ranker.report()
     return Outcome(record.best_epoch, snapshot, trial, daily)
+
+
+def resume(learner: Learner, record: TrainingRecord) -> None:
+    """Brings a restored model to where its checkpoint ended, without the users erased since."""
+    learner.model.users.forget(learner.dataset.erased_users)
+    learner.settle(record.learned_until)
+    learner.count_until(record.learned_until)
 
 
 def end_of(dataset: Dataset) -> int:

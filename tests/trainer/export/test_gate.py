@@ -131,10 +131,22 @@ def test_with_no_held_out_events_the_saved_models_are_compared(verdict):
         verdict(verdict.trial, Clueless(), **carried)
 
 
-def test_a_comparison_that_cannot_be_made_says_why(verdict, copied_run):
+def test_a_parents_trial_can_refuse_an_update_but_not_pass_it(verdict):
+    trial, child = verdict.trial, {"parent": "e" * 16, "origin": "e" * 16}
+    with pytest.raises(PublishRefused, match="held-out events"):
+        verdict(replace(trial, ranks=verdict.missed), **child)
+    with pytest.raises(PublishRefused, match="both have learned"):
+        verdict(trial, Clueless(), **child)
+
+
+def test_a_checkpoint_stands_in_for_a_version_that_does_not_load(verdict, copied_run):
+    carried = {"origin": verdict.old.fingerprint}
     Path(versions.path(copied_run.output, 1), versions.MODEL).write_bytes(b"broken")
-    said = verdict(verdict.trial, origin=verdict.old.fingerprint)
-    assert said.endswith("NOT compared with version 1's: that version does not load here.")
+    assert "events that both have learned" in verdict(verdict.trial, **carried)
+    with pytest.raises(PublishRefused, match="quality fell"):
+        verdict(verdict.trial, Clueless(), **carried)
+    Path(verdict.old.file("weights")).write_bytes(b"broken")
+    assert "NOT compared with version 1's: neither" in verdict(verdict.trial, **carried)
 
 
 @pytest.mark.parametrize("has_new_settings", [True, False])

@@ -45,6 +45,19 @@ def test_a_sure_fall_of_under_five_percent_passes(queries):
     assert not pairs.fell(tallies(queries, rows, rows < 5000, rows < 0), 1)
 
 
+def test_two_large_baskets_neither_hide_a_fall_nor_make_one(queries):
+    users = np.repeat(np.arange(32), [4] * 30 + [300] * 2)
+    small, every = users < 30, users >= 0
+    assert pairs.fell(tallies(queries, users, small, ~small), 0.05)
+    (tally,) = tallies(queries, users, every, small)
+    assert tally.new / tally.served == pytest.approx(30 / 32) and not pairs.fell([tally], 0.05)
+
+
+def test_many_events_of_few_users_are_not_enough(queries):
+    assert pairs.are_enough(queries)
+    assert not pairs.are_enough(queries.take(np.arange(500) % 3))
+
+
 def test_small_days_add_up(queries):
     rows = np.arange(40)
     day = tallies(queries, rows, rows < 20, rows < 17)

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from configs.errors import UserError
@@ -129,6 +130,19 @@ def test_an_update_scores_each_new_day_and_then_learns_it(trained, folder, monke
     before, after = weights_of(trained)["items/row"], weights_of(folder)["items/row"]
     np.testing.assert_array_equal(after[: len(before)][before >= 1024], before[before >= 1024])
     assert (folder / "run" / "checkpoints" / "notes.txt").exists()
+
+
+@pytest.mark.parametrize("skipped", [False, True])
+def test_rows_after_midnight_leave_the_gate_its_trial(trained, folder, skipped):
+    """Where they cannot be scored, the trial must still not be the old model's own."""
+    day, after = (pd.read_csv(path) for path in sorted((folder / "later").iterdir()))
+    stragglers = after[after[config_of(folder).log.label] != skipped][:3]
+    pd.concat([day, stragglers]).to_csv(folder / "events" / "new.csv", index=False)
+    preprocess(config_of(folder))
+    train(config_of(folder))
+    trial = record_of(folder).trial()
+    assert trial.since > record_of(trained).learned_until and (trial.ranks != trial.before).any()
+    assert len(trial.ranks) > 100 and len(set(trial.queries.user)) > 50
 
 
 @pytest.mark.parametrize("steps", [1, 2, 7])

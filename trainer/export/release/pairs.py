@@ -13,6 +13,11 @@ from trainer.export.release.record import Tally
 
 STANDARD_ERRORS = 2.5
 """A model that is no worse fails one such test in 160."""
+FULL_WEIGHT = 0.75
+"""No user counts for more than the one at this quantile of the users' numbers of queries."""
+MIN_QUERIES = 30
+MIN_USERS = 10
+"""A fall that all of n users share is at most √n standard errors, so fewer could not show one."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +36,21 @@ class Pairs:
 
     def tallies(self, cutoffs: Iterable[int]) -> list[Tally]:
         """One user's queries are not independent, so the variance is that of whole users' sums."""
-        users = np.unique(askers(self.queries), return_inverse=True)[1]
+        _, users, counts = np.unique(askers(self.queries), return_inverse=True, return_counts=True)
+        most = np.quantile(counts, FULL_WEIGHT, method="lower")
+        weights = np.minimum(most / counts, 1)[users]
+        weights /= weights.mean()
         tallies = []
         for k in cutoffs:
-            served, new = self.served <= k, self.new <= k
-            by_user = np.bincount(users, 1.0 * new - served)
+            served, new = weights * (self.served <= k), weights * (self.new <= k)
+            by_user = np.bincount(users, new - served)
             hits = {"served": served.sum(), "new": new.sum()}
             tallies.append(Tally(k=k, queries=len(self), variance=by_user @ by_user, **hits))
         return tallies
+
+
+def are_enough(queries: Queries) -> bool:
+    return len(queries) >= MIN_QUERIES and len(np.unique(askers(queries))) >= MIN_USERS
 
 
 def cutoffs(items: int) -> list[int]:

@@ -5,10 +5,12 @@ is represented by a state that had not yet learned the queries. The new one's is
 served one's is its checkpoint, or, for events that it has learned since, its evaluation. All these
 ranks come from the trainer, with context and by exact search.
 
-Where that gives too few pairs, both SavedModels answer requests that both have learned.
+Where that gives too few pairs, both SavedModels answer requests that both have learned. If
+the served one does not load, its checkpoint answers for it.
 """
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +23,7 @@ from trainer.evaluation.ranking import DEPTH, recall
 from trainer.evaluation.record import MODEL
 from trainer.evaluation.stage import model_ranks
 from trainer.export.release import pairs
-from trainer.export.release.pairs import Pairs
+from trainer.export.release.pairs import MIN_QUERIES, MIN_USERS, Pairs
 from trainer.export.release.record import Evidence, Export, Quality, Refusal
 from trainer.export.requests import Names
 from trainer.training.checkpoint.snapshot import Trial
@@ -33,7 +35,6 @@ from transforms.dataset import Dataset
 from transforms.served import Served, as_ids
 from transforms.storage import versions
 
-MIN_QUERIES = 30
 REQUESTS = 1000
 LEARNED_DROP = 1 / 3
 """Recall on learned events also measures memory, so there only a fall beyond this share counts."""
@@ -90,7 +91,7 @@ class Comparison:
         if earlier:
             counted &= found.queries.time >= earlier.until
         found = found.where(counted)
-        if not earlier and len(found) < MIN_QUERIES:
+        if not earlier and not pairs.are_enough(found.queries):
             return None
         tallies = [*(earlier.tallies if earlier else ())]
         tallies += found.tallies(self._cutoffs) if len(found) else []
@@ -100,7 +101,7 @@ class Comparison:
         total = pairs.pooled(tallies)
         comparison = pairs.described(total, self.served.version, "held-out events")
         if not pairs.fell(total, max_drop):
-            return comparison
+            return None if self._has_parents_trial else comparison
         if is_staler[counted].any():
             comparison += " The new model was tested in an older state, so later runs may clear it."
         evidence = Evidence(
@@ -115,14 +116,11 @@ class Comparison:
         """Both SavedModels, on the newest events that both have learned."""
         config, version = self.config, self.served.version
         queries = self._learned_by_both()
-        if len(queries) < MIN_QUERIES:
-            why = f"only {len(queries)} events can be scored, and {MIN_QUERIES} are needed"
-            return self._not_compared(why)
-        try:
-            with versions.on_local_disk(versions.path(config.output, version)) as folder:
-                served = self._ranks(Served(folder, optimised=False), queries)
-        except (UserError, tf.errors.OpError):
-            return self._not_compared("that version does not load here")
+        if not pairs.are_enough(queries):
+            return self._not_compared(f"that needs {MIN_QUERIES} events by {MIN_USERS} users")
+        served = self._served_ranks(queries)
+        if served is None:
+            return self._not_compared("neither that version nor its checkpoint loads here")
         tallies = Pairs(queries, served, self._ranks(self.staged, queries)).tallies(self._cutoffs)
         comparison = pairs.described(tallies, version, "events that both have learned")
         max_drop = config.publish.max_quality_drop
@@ -130,9 +128,19 @@ class Comparison:
             raise QualityFell(comparison, max_drop)
         return comparison
 
+    def _served_ranks(self, queries: Queries) -> np.ndarray | None:
+        path, old = versions.path(self.config.output, self.served.version), self._old
+        with suppress(UserError, tf.errors.OpError), versions.on_local_disk(path) as folder:
+            return self._ranks(Served(folder, optimised=False), queries)
+        if old and old.fits(self.dataset):
+            with suppress(UserError):
+                as_requests = replace(queries, context=None)
+                return score(self.config, self.dataset, old, as_requests)[1].ranks
+        return None
+
     def _held_out_pairs(self) -> tuple[Pairs, np.ndarray]:
         """Also says for which of them the new model's state is older than the served one's."""
-        trial, old, served = self.training.trial(), self._old, self.served
+        trial, old, served = self._trial, self._old, self.served
         queries = trial.queries
         ranks, frozen_at = np.zeros((2, len(queries)), np.int64)
         unlearned = queries.time >= served.learned_until
@@ -142,7 +150,7 @@ class Comparison:
         elif old and old.fits(self.dataset) and unlearned.any():
             later = queries.take(np.flatnonzero(unlearned))
             ranks[unlearned] = score(self.config, self.dataset, old, later)[1].ranks
-        # An update with nothing new to score carries its parent's trial, which says nothing of it.
+        # Within one line of updates, the served model's evaluation may be this very trial.
         if old and not unlearned.all() and old.first_run != self.training.first_run:
             own = self._measured(old)
             rows = pairs.same_events(queries, own.queries)
@@ -168,8 +176,8 @@ class Comparison:
         if not (refusal and refusal.evidence and old and self._has_new_settings):
             return None
         evidence = refusal.evidence
-        is_same = (evidence.config, evidence.against) == (self.training.config, old.fingerprint)
-        return evidence if is_same else None
+        is_same = evidence.against in (old.fingerprint, old.parent)  # An erasure makes a child.
+        return evidence if is_same and evidence.config == self.training.config else None
 
     def _learned_by_both(self) -> Queries:
         until = min(self.served.learned_until, self.training.learned_until)
@@ -196,6 +204,16 @@ class Comparison:
     @cached_property
     def _old(self) -> TrainingRecord | None:
         return checkpoints.of(self.config.output, self.served)
+
+    @cached_property
+    def _trial(self) -> Trial:
+        return self.training.trial()
+
+    @property
+    def _has_parents_trial(self) -> bool:
+        """An update that had nothing new to score is refused if its parent would be. But that
+        trial says nothing of what the update learned, so it cannot pass it."""
+        return bool(self.training.parent) and self._trial.before is None
 
     @property
     def _has_new_settings(self) -> bool:

@@ -92,13 +92,16 @@ class Export(Record):
 
 
 class Tally(BaseModel):
-    """How often two models had the target in their top k, for the same queries."""
+    """How often two models had the target in their top k, for the same queries.
+
+    The queries have weights, whose mean is 1.
+    """
 
     k: int
     queries: int
-    served: int
-    new: int
-    variance: int
+    served: float
+    new: float
+    variance: float
     """Of the difference in hits, were the two models equally good."""
 
 

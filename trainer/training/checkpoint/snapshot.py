@@ -38,7 +38,10 @@ class Trial:
     since: int
     ranks: np.ndarray
     before: np.ndarray | None = None
-    """In an update: the ranks by the checkpoint that it started from."""
+    """In an update: the ranks by the checkpoint that it started from.
+
+    An update with nothing new to score carries its parent's trial, without these.
+    """
 
     def without(self, users: np.ndarray) -> Self:
         queries, rows = _without(self.queries, users)
