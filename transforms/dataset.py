@@ -47,6 +47,7 @@ class Dataset:
         self.has_catalogue = "items" in manifest.settings
         self.history = manifest.history
         self.event_types = manifest.event_types
+        self.present = manifest.present
         self.validation_from = manifest.validation_from
         self.test_from = manifest.test_from
         self.context_size = self._feature_size("context")
@@ -209,6 +210,7 @@ class _Until(Dataset):
         if not tail.events:
             first = whole.days[0].name
             raise UserError(f"No event lies before the cut-off. The log begins on {first}.")
+        self.present = self.days[-1].last_time
         self.validation_from, self.test_from = boundaries(tail, self.manifest.timezone)
 
     @cached_property

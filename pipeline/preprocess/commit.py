@@ -63,6 +63,7 @@ def write_draft(
         dislikes=gather_dislikes(sources, base.dislikes, work),
         features={table: fitted for table, fitted in features.items() if fitted},
         rows_set_aside=rows_set_aside,
+        present=days[-1].last_time,
         validation_from=holdout[0],
         test_from=holdout[1],
         expired_before=plan.expired_before,

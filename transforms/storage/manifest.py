@@ -108,6 +108,8 @@ class Manifest(Record):
     """By table: users, items and context, where they have features."""
     rows_set_aside: dict[str, int] = {}
     """By reason."""
+    present: int = 0
+    """The time that the log has reached, held days included. No event in use is later."""
     validation_from: int = 0
     test_from: int = 0
     expired_before: int = -(2**30)
@@ -134,6 +136,7 @@ class Manifest(Record):
         """Format 1 knew of two kinds of source: current, and overwritten with later events.
 
         Formats 1 and 2 kept no dislikes, so a file that may have held some is read again.
+        Where no present was stored, the newest event stands for it.
         """
         if content.get("format") == 1:
             for source in content["sources"]:
@@ -141,6 +144,8 @@ class Manifest(Record):
         for source in content["sources"] if content.get("format") in (1, 2) else ():
             if any(map(_MAY_BE_DISLIKED.search, source["set_aside"])):
                 source["size"] = UNREAD
+        if "format" in content and "present" not in content and content["days"]:
+            content["present"] = content["days"][-1]["last_time"]
         return content
 
     @classmethod
