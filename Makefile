@@ -36,7 +36,7 @@ docs: install ## Regenerate docs/config.md from the schema, and docs/api.md from
 # The gpu extra is gigabytes of CUDA, so it is not locked. Nor is google-apitools, of which Beam
 # itself asks for one version up to Python 3.12 and for another after it.
 lock: $(BIN)/uv ## Resolve setup.py into requirements.lock; add UPGRADE=--upgrade for newer versions
-	$(BIN)/uv pip compile setup.py --extra aws --extra bench --extra demo --extra dev $(UPGRADE) \
+	$(BIN)/uv pip compile setup.py --extra aws --extra bench --extra delta --extra demo --extra dev $(UPGRADE) \
 		--python-platform linux --python-version 3.11 --no-emit-package google-apitools \
 		--quiet --no-annotate --custom-compile-command "make lock" -o requirements.lock
 

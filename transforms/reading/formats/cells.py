@@ -19,6 +19,10 @@ class Broken(NamedTuple):
     text: str
 
 
+class Skipped(Broken):
+    """A row that is no part of the table, and so is not malformed."""
+
+
 @dataclass(frozen=True)
 class Cells:
     columns: dict[str, pa.Array]  # By the names that the config uses.

@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from configs.sections.tables import Table
 from transforms.reading.formats.cells import Broken, Cells, locate
 from transforms.reading.formats.header import Header, read_header
-from transforms.reading.formats.lines import MAX_LINE, blocks
+from transforms.reading.formats.lines import MAX_LINE, NUL, blocks, broken_line
 
 _HINT = (
     "If the file has no header, list its `columns`. "
@@ -117,11 +118,12 @@ def _parse(
         if _MARK in line:
             line = line.rpartition(_MARK)[0].replace(_MARK, dialect["quote_char"])
             reason = "an open quote would swallow the rows below (see `quote`, `escape`)"
-        broken.append(Broken(above + row.number, reason, line))
+        broken.append(broken_line(above + row.number, reason, line))
         return "skip"
 
     content = text.encode()
-    used = {str(at): pa.string() for at in positions.values()} or {"0": pa.string()}
+    read = range(len(header.names)) if NUL in text else positions.values()
+    used = {str(at): pa.string() for at in read} or {"0": pa.string()}
     parsed = csv.read_csv(
         pa.BufferReader(content),
         csv.ReadOptions(
@@ -139,5 +141,10 @@ def _parse(
     )
     rows = np.arange(len(parsed) + len(broken)) + above + 1
     rows = np.delete(rows, [row.row - above - 1 for row in broken])
+    if NUL in text:
+        lines = pc.binary_join_element_wise(*parsed.columns, header.separator)
+        bad = pc.match_substring(lines, NUL).to_numpy()
+        broken += [broken_line(int(rows[at]), "", lines[at].as_py()) for at in np.flatnonzero(bad)]
+        parsed, rows = parsed.filter(~bad), rows[~bad]
     columns = {name: parsed[str(at)].combine_chunks() for name, at in positions.items()}
     return Cells(columns, rows, broken)

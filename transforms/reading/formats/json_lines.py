@@ -11,12 +11,12 @@ from configs.errors import UserError
 from configs.sections.tables import Table
 from transforms.reading import sql
 from transforms.reading.formats import nested
-from transforms.reading.formats.cells import Broken, Cells
-from transforms.reading.formats.lines import blocks, decoded
+from transforms.reading.formats.cells import Cells
+from transforms.reading.formats.lines import NUL, blocks, broken_line, decoded
 
 MAX_ARRAY = 256_000_000  # characters
 _ARRAY_BATCH = 100_000
-_OBJECT = "starts_with(cell, '{') AND json_valid(cell)"
+_OBJECT = f"starts_with(cell, '{{') AND json_valid(cell) AND NOT contains(cell, '{NUL}')"
 
 
 def names(path: str, table: Table) -> list[str] | None:
@@ -48,7 +48,7 @@ def read(
         )
         good = values.is_valid().to_numpy(zero_copy_only=False)
         broken = [
-            Broken(int(row), "not a JSON object", line)
+            broken_line(int(row), "not a JSON object", line)
             for row, line in zip(rows[~good], lines.filter(~good).to_pylist(), strict=True)
         ]
         values = values.filter(good)

@@ -11,11 +11,14 @@ from typing import IO, TextIO
 import pyarrow as pa
 
 from configs.errors import UserError
+from transforms.reading.formats.cells import Broken
 from transforms.reading.sources import is_data
 from transforms.storage import files
 
 BLOCK = 8_000_000  # characters
 MAX_LINE = 4_000_000
+NUL = "\ufdd0"  # A noncharacter stands for each run of NUL bytes, at which parsers would stop.
+_WIDE_TEXT = re.compile(r"([^\0]\0{1,3}){4}")  # UTF-16 or UTF-32, read as bytes
 _COMPRESSIONS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY&SY": "bz2", rb"\x28\xb5\x2f\xfd": "zstd"}
 _ZIP = rb"PK\x03\x04"
 _NO_TEXT = {
@@ -83,15 +86,24 @@ def decoded(path: str, encoding: str) -> Iterator[TextIO]:
         with opened(path) as file:
             yield io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf-8" else encoding)
     except UnicodeError as error:
-        with opened(path) as file:
-            start = file.read(512)
-        for mark, cause in _NO_TEXT.items():
-            if re.match(mark, start) and b"\0" in start:
-                raise UserError(f"{path} {cause}.") from error
+        _refuse_binary(path)
         raise UserError(
             f"{path} is not {encoding} text ({error}). Set `encoding` beside its `path`: "
             "Windows programs write cp1252 or utf-16."
         ) from error
+
+
+def _refuse_binary(path: str) -> None:
+    with opened(path) as file:
+        start = file.read(512)
+    for mark, cause in _NO_TEXT.items():
+        if re.match(mark, start) and b"\0" in start:
+            raise UserError(f"{path} {cause}.")
+
+
+def broken_line(row: int, reason: str, line: str) -> Broken:
+    """A line that gives no cells. Where it holds a NUL byte, that is the reason."""
+    return Broken(row, "holds a NUL byte" if NUL in line else reason, line.replace(NUL, r"\0"))
 
 
 def blocks(path: str, encoding: str, size: int | None = None) -> Iterator[str]:
@@ -106,5 +118,8 @@ def blocks(path: str, encoding: str, size: int | None = None) -> Iterator[str]:
                 )
             block += last
             if "\0" in block:
-                raise UnicodeError("it holds NUL bytes")
+                _refuse_binary(path)
+                if _WIDE_TEXT.search(block, 0, 100):
+                    raise UnicodeError("it holds NUL bytes between its letters")
+                block = re.sub("\0+", NUL, block)
             yield block if block.endswith("\n") else block + "\n"
