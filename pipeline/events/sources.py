@@ -12,6 +12,7 @@ from pipeline.events.segments import write_segment
 from pipeline.preprocess.work import Work
 from transforms.hashing import hash_rows
 from transforms.reading import stray_days
+from transforms.storage import delta
 from transforms.storage.events import UNREAD, Segment, Source, State, Totals, added_up, rows_by_day
 from transforms.storage.manifest import summed
 
@@ -43,6 +44,9 @@ def settle(versions: Iterable[tuple[bool, Source]], work: Work) -> Settled:
     old = next((source for source in stored if source.is_current), None)
     if old is None:
         return Settled([*others, replace(new, version=max((s.version for s in others), default=0))])
+    if new.table:  # Its deletion vector changed.
+        new = replace(new, version=old.version + 1, withdrawn=old.withdrawn)
+        return Settled([*others, as_removed(old, new.table), new])
     if not new.rows_read:  # It may be about to be filled, or its day may have had no events.
         note = (
             f"{new.path} has no rows now. Its events are kept: `towerline withdraw` takes them out."
@@ -53,7 +57,16 @@ def settle(versions: Iterable[tuple[bool, Source]], work: Work) -> Settled:
         new = replace(new, version=old.version, withdrawn=old.withdrawn)
         if not old.segments or old.totals == new.totals:
             return Settled([*others, new])
-    return _rewritten(old, replace(new, version=old.version + 1), others, work)
+    return rewritten(old, replace(new, version=old.version + 1), others, work)
+
+
+def as_removed(source: Source, table: str) -> Source:
+    """What a Delta table no longer reads, until `parts` has looked for its rows in other files."""
+    return replace(source, table=table, state="superseded", size=UNREAD)
+
+
+def is_removed(source: Source) -> bool:
+    return source.state == "superseded" and source.size == UNREAD and not source.settings
 
 
 def _assembled(parts: list[Source]) -> Source:
@@ -61,6 +74,7 @@ def _assembled(parts: list[Source]) -> Source:
     rejects = (each for part in parts for each in part.rejects)
     return replace(
         parts[0],
+        table=delta.root_of(parts[0].path),
         segments=tuple(sorted(segments, key=lambda part: (min(part.days), part.file.name))),
         rejects=tuple(sorted(rejects, key=lambda part: part.file.name)),
         set_aside=summed(*(part.set_aside for part in parts)),
@@ -68,7 +82,7 @@ def _assembled(parts: list[Source]) -> Source:
     )
 
 
-def _rewritten(old: Source, new: Source, others: list[Source], work: Work) -> Settled:
+def rewritten(old: Source, new: Source, others: list[Source], work: Work) -> Settled:
     """Keeps each old row that the new version lacks, in a source that says why it is gone."""
     reopened = [s for s in others if s.state == "unfinished" or _was_cut_short(s, old, new, work)]
     others = [source for source in others if source not in reopened]
@@ -80,7 +94,7 @@ def _rewritten(old: Source, new: Source, others: list[Source], work: Work) -> Se
     superseded: Counter[int] = Counter()
     for (source, segment), fate in zip(before, each_fate, strict=True):
         for code, state in _STATES.items():
-            part = _part(segment, fate == code, state, work)
+            part = part_of(segment, fate == code, state, work)
             if part:
                 left.setdefault((state, source.withdrawn), []).append(part)
                 if state == "superseded" and source.is_used:
@@ -108,7 +122,9 @@ def _was_cut_short(source: Source, old: Source, new: Source, work: Work) -> bool
     """Whether these rows only seemed corrected, as the last version was read half written."""
     if source.state != "superseded" or source.version != old.version or source.settings:
         return False
-    gone, was, now = (_rows(each.segments, source.totals, work).key for each in (source, old, new))
+    gone, was, now = (
+        rows_of(each.segments, source.totals, work).key for each in (source, old, new)
+    )
     return bool(np.mean(np.isin(gone, now) & ~np.isin(gone, was)) > 1 / 4)
 
 
@@ -125,8 +141,8 @@ def _fates(old: list[Segment], new: Source, has_moved_on: bool, work: Work) -> I
     between = {day for day in same if full and full[0] < day < full[-1]}
     days = {day: total for day, total in (was | now).items() if day not in between}
     found = rewrites.fates(
-        _rows(old, days, work),
-        _rows(new.segments, days, work),
+        rows_of(old, days, work),
+        rows_of(new.segments, days, work),
         usual,
         strays,
         has_moved_on,
@@ -144,7 +160,7 @@ def _size(segment: Segment) -> int:
     return sum(rows_by_day(segment.days).values())
 
 
-def _rows(segments: Iterable[Segment], days: Totals, work: Work) -> rewrites.Version:
+def rows_of(segments: Iterable[Segment], days: Totals, work: Work) -> rewrites.Version:
     tables = [_ROW.empty_table()]
     for segment in segments:
         if days.keys() & segment.days:
@@ -159,7 +175,7 @@ def _pairs(segments: Iterable[Segment], work: Work) -> int:
     return sum(int(hash_rows(table).sum()) for table in tables) % 2**64
 
 
-def _part(segment: Segment, rows: np.ndarray, state: State, work: Work) -> Segment | None:
+def part_of(segment: Segment, rows: np.ndarray, state: State, work: Work) -> Segment | None:
     if rows.all() or not rows.any():
         return segment if rows.all() else None
     return write_segment(work, work.store.read(segment.file).filter(rows), segment.file, state)[0]

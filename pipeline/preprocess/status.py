@@ -7,11 +7,13 @@ from configs.errors import UserError
 from configs.section import fingerprint
 from pipeline.events import blocklist
 from pipeline.events.moves import moved
+from pipeline.events.sources import as_removed
 from pipeline.events.withdrawals import log_columns
 from pipeline.preprocess import folder
 from pipeline.preprocess.repair import started_again, unbuilt, unread, without_damage
 from pipeline.preprocess.work import Work, entity_tables, features_of
 from transforms.reading import NoFiles, SourceFile, list_files
+from transforms.storage import delta
 from transforms.storage.events import UNREAD, Source
 from transforms.storage.manifest import Manifest
 from transforms.storage.store import Store
@@ -59,6 +61,9 @@ def find_changes(config: Config, read_log: bool = True, last: Manifest | None = 
     if config.log.path != last.log_path and raw:
         reasons.append("log.path changed")
         last = last.model_copy(update={"sources": moved(last.sources, paths)})
+    if read_log or settings["log"] != last.settings["log"]:  # Only then are their successors read.
+        last, removals = _with_delta_tables(last, paths, config.exclude_seen)
+        reasons += removals
     base, damage = without_damage(last, store, sizes, paths)
     changes = Changes(work, base, raw, reasons=reasons + damage)
     changes.has_leftovers = bool(folder.leftovers(sizes, last))
@@ -94,6 +99,27 @@ def _raw_files(config: Config, last: Manifest, read_log: bool) -> list[SourceFil
         if not last.run or (read_log and config.log.path != last.log_path):
             raise
         return []  # Raw files may be deleted once they have been read.
+
+
+def _with_delta_tables(
+    last: Manifest, paths: set[str], exclude_seen: bool
+) -> tuple[Manifest, list[str]]:
+    """Gives each source its Delta table, and takes those that are no longer live out of use."""
+    sources, reasons = list(last.sources), []
+    for root in sorted(set(filter(None, map(delta.root_of, paths)))):
+        version, before = delta.version_of(root), list(sources)
+        for at, source in enumerate(sources):
+            if source.is_current and delta.lies_in(source.path, root):
+                is_live = version.file(source.path)
+                sources[at] = replace(source, table=root) if is_live else as_removed(source, root)
+        if sources != before:
+            reasons.append(f"the Delta table {root} was rewritten")
+    # Copies of a row that were counted by file now count by table.
+    joined = any(
+        now.table and not was.table for now, was in zip(sources, last.sources, strict=True)
+    )
+    days = unbuilt(last.days) if joined and last.duplicates and not exclude_seen else last.days
+    return last.model_copy(update={"sources": sources, "days": days}), reasons
 
 
 def _follow_settings(changes: Changes) -> None:

@@ -12,7 +12,7 @@ from apache_beam.io.filesystems import FileSystems
 from configs.errors import UserError
 from configs.sections.tables import Table
 from transforms.runtime.exits import explained
-from transforms.storage import files
+from transforms.storage import delta, files
 
 _NOT_DATA = re.compile(
     r"(^|/)([._][^/=]*(/|$)|~\$|((readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini)$)"
@@ -36,8 +36,13 @@ def list_files(table: Table) -> list[SourceFile]:
     """The table's files in order of name, without markers such as _SUCCESS and empty files."""
     try:
         found = _match(table.path)
+        deletions: dict[str, float] = {}
+        if roots := delta.roots_of([file.path for file in found]):
+            found, deletions = _live(table.path, roots)
         sources = {
-            file.path: SourceFile(file.path, file.size_in_bytes, files.stamp(file))
+            file.path: SourceFile(
+                file.path, file.size_in_bytes, deletions.get(file.path) or files.stamp(file)
+            )
             for file in found
             if file.size_in_bytes
         }
@@ -48,6 +53,26 @@ def list_files(table: Table) -> list[SourceFile]:
     if not sources:
         raise NoFiles(f"{table.path} is empty. Export it again, or check the path.")
     return [sources[path] for path in sorted(sources)]
+
+
+def _live(path: str, roots: set[str]) -> tuple[list[FileMetadata], dict[str, float]]:
+    """The files without those that Delta tables have dropped, and their `LiveFile.deletions`."""
+    versions = [delta.version_of(root, refresh=True) for root in sorted(roots)]
+    found = _match(path)  # Again, as a commit since the last look may have added files.
+    deletions = {}
+    for version in versions:
+        inside = {
+            f.path: version.file(f.path) for f in found if delta.lies_in(f.path, version.root)
+        }
+        live = {name: file.deletions for name, file in inside.items() if file}
+        if len(live) < len(version.files) and delta.lies_in(f"{version.root}/_delta_log", path):
+            raise UserError(
+                f"The Delta table {version.root} names files that are not in its folder. "
+                "Copy it whole. A shallow clone cannot be read."
+            )
+        found = [file for file in found if file.path in live or file.path not in inside]
+        deletions |= live
+    return found, deletions
 
 
 def _match(path: str) -> list[FileMetadata]:
@@ -72,6 +97,8 @@ def is_data(name: str) -> bool:
 
 def partitions_of(path: str) -> dict[str, str | None]:
     """The columns that Hive-style folders such as `country=DE/` give every row below them."""
+    if root := delta.root_of(path):  # Its log has the values, whatever its folders are called.
+        return partitions_of(f"{root}/") | delta.version_of(root).live_file(path).partitions
     pairs = re.findall(r"(?<=/)([^/=]+)=([^/]*)(?=/)", path)
     return {
         unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)

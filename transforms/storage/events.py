@@ -58,6 +58,7 @@ class Source:
             of them, and "superseded" where it corrected them. Only the last are not used.
         version: counts the file's contents. For events that were left out, the first without them.
         settings: the `log` settings that it was read with, where those have changed since.
+        table: the folder of the Delta table that the file belongs to, if any.
     """
 
     path: str
@@ -71,6 +72,7 @@ class Source:
     version: int = 0
     withdrawn: bool = False
     settings: str = ""
+    table: str = ""
 
     @property
     def totals(self) -> Totals:

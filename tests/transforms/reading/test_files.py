@@ -1,5 +1,7 @@
 import gzip
 import uuid
+from datetime import datetime
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -178,3 +180,49 @@ def test_an_optional_column_is_absent_from_the_files_that_lack_it(save, tmp_path
     assert found(save("user,Kind\nb,buy\n")) == [{"user": ["b"], "kind": ["buy"]}]
     path = save('{"user": "a"}\n{"user": "b", "kind": "buy"}\n', "log.jsonl")
     assert found(path) == [{"user": ["a"]}, {"user": ["b"], "kind": ["buy"]}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("log.csv", "user,item,note\na,1,x\nb\0,2,x\nc,3,x\n"),
+        ("log.csv", 'user,item,note\na,1,x\nb,2,"x\n\0y"\nc,3,x\n'),
+        ("log.csv", "user,item\na,1\nb" + "\0" * 4096 + "\nc,3\n"),
+        ("log.jsonl", '{"user":"a","item":1}\n\n{"user":"b\0","item":2}\n{"user":"c","item":3}'),
+    ],
+    ids=range(4),
+)
+def test_a_nul_byte_costs_only_its_row(read, save, name, content):
+    batch = read(save(content, name))
+    assert pairs(batch) == [("a", "1"), ("c", "3")]
+    assert reasons(batch)[-1] == (3, "holds a NUL byte", True)
+
+
+def test_int96_times_are_utc_instants(read, tmp_path):
+    times = [datetime(2024, 1, 1), datetime(9999, 12, 1)]
+    columns = {"user": ["a", "b"], "item": [1, 2], "at": times}
+    columns["clicks"] = [[{"item": 1, "at": time}] for time in times]
+    path = tmp_path / "log.parquet"
+    pq.write_table(pa.table(columns), path, use_deprecated_int96_timestamps=True)
+    for prefix in ("", "clicks."):
+        batch = read(path, item=f"{prefix}item", time=f"{prefix}at", timezone="Asia/Tokyo")
+        assert batch.rows["time"].to_pylist() == [1_704_067_200 * 10**6, 253_399_622_400 * 10**6]
+
+
+def test_decimal_ids_are_whole_numbers(read, tmp_path):
+    ids = pa.array([Decimal(0), Decimal(17), Decimal(10**20 + 1)], pa.decimal128(38, 9))
+    pq.write_table(pa.table({"user": ids, "item": ids}), tmp_path / "log.parquet")
+    assert pairs(read(tmp_path)) == [(str(n), str(n)) for n in (0, 17, 10**20 + 1)]
+
+
+@pytest.mark.parametrize("kind", [pa.large_string(), pa.string_view(), pa.binary(), pa.json_()])
+def test_json_is_read_in_every_type_of_text(read, tmp_path, kind):
+    columns = {"user": ['"a"'], "p": ['{"sku": 7}'], "cart": ['["x", "y"]']}
+    table = pa.table({name: pa.array(cells).cast(kind) for name, cells in columns.items()})
+    table = table.append_column(
+        "seen", pa.LargeListArray.from_arrays([0, 1], table["user"].chunk(0))
+    )
+    pq.write_table(table, tmp_path / "log.parquet")
+    assert pairs(read(tmp_path, item="p.sku")) == [('"a"', "7")]
+    assert pairs(read(tmp_path, item="cart")) == [('"a"', "x"), ('"a"', "y")]
+    assert pairs(read(tmp_path, item="seen")) == [('"a"', '"a"')]

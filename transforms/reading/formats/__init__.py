@@ -12,6 +12,7 @@ from transforms.reading.formats import delimited, json_lines, nested, parquet, w
 from transforms.reading.formats.cells import Cells, plain
 from transforms.reading.formats.lines import zipped_name
 from transforms.reading.sources import SourceFile, partitions_of
+from transforms.storage import delta
 
 PIECE_ROWS = 1_000_000
 _READERS = {"csv": delimited, "jsonl": json_lines, "parquet": parquet, "excel": workbook}
@@ -74,6 +75,9 @@ def read_cells(
     may_lack = list(filter(None, optional))
     names = list(dict.fromkeys(filter(None, [*wanted, *may_lack])))
     folders = {plain(name): value for name, value in partitions_of(piece.path).items()}
+    if root := delta.root_of(piece.path):  # A column that a table gained is null in older files.
+        gained = {*map(plain, delta.version_of(root).columns)} - {*map(plain, may_lack)}
+        folders = dict.fromkeys(gained) | folders
     # A column in the file wins over a folder of its name, and over a field of another column.
     others = [name for name in names if plain(name) in folders or "." in name]
     stored = {*map(plain, stored_names(piece.path, table))} if others else set()

@@ -1,8 +1,9 @@
 """Parquet, read by row group and column."""
 
+import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,10 @@ from configs.sections.tables import Table
 from transforms.reading.formats.cells import Cells, locate
 from transforms.reading.formats.lines import opened
 from transforms.reading.values import is_list, is_readable, lengths
+from transforms.storage import delta
 
 BATCH_ROWS = 262_144
+_TEXTS = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 @contextmanager
@@ -22,7 +25,9 @@ def _file(path: str) -> Iterator[pq.ParquetFile]:
     with opened(path) as file:
         # A compressed stream cannot seek to the footer, or does so by starting again.
         seeks = file.seekable() and not isinstance(file, zipfile.ZipExtFile)
-        yield pq.ParquetFile(file if seeks else pa.BufferReader(file.read()))
+        source = file if seeks else pa.BufferReader(file.read())
+        # In nanoseconds, an INT96 time such as 9999-12-31 would wrap around to another date.
+        yield pq.ParquetFile(source, coerce_int96_timestamp_unit="us")
 
 
 def group_sizes(path: str) -> list[int]:
@@ -33,7 +38,7 @@ def group_sizes(path: str) -> list[int]:
 def names(path: str, table: Table) -> list[str] | None:
     """The columns that can be read."""
     with _file(path) as file:
-        first = _flat(pa.table(next(file.iter_batches(100), file.schema_arrow.empty_table())))
+        first = _flat(pa.table(next(file.iter_batches(100), _no_rows(file))))
     return [
         name for name in first.column_names if is_readable(_decoded(first[name].combine_chunks()))
     ]
@@ -46,17 +51,19 @@ def read(
     optional: Collection[str],
     groups: range | None = None,
 ) -> Iterator[Cells]:
+    deleted = delta.deleted_rows(path)
     with _file(path) as file:
-        header = _flat(file.schema_arrow.empty_table()).column_names
+        header = _flat(_no_rows(file)).column_names
         positions = locate(wanted, optional, header, path)
         stored = [header[at] for at in positions.values()]
         # Below a list, Parquet's own paths are longer than these names, so the list is read whole.
-        tops = _structs_flat(file.schema_arrow.empty_table()).column_names
+        tops = _structs_flat(_no_rows(file)).column_names
         needed = {n for n in tops for name in stored if name == n or name.startswith(f"{n}.")}
         above = sum(_sizes(file)[: groups.start]) if groups else 0
+        instants = _int96_names(file)
         for batch in file.iter_batches(BATCH_ROWS, groups, sorted(needed), use_threads=False):
             flat = _flat(pa.table(batch))
-            columns = [_decoded(flat[name].combine_chunks()) for name in stored]
+            columns = [_decoded(flat[name].combine_chunks(), name in instants) for name in stored]
             for name, column in zip(stored, columns, strict=True):
                 if not is_readable(column[:100]):
                     raise UserError(
@@ -65,12 +72,28 @@ def read(
                         "times or a list of these."
                     )
             rows = np.arange(len(batch)) + above + 1
+            if len(deleted):
+                live = ~np.isin(rows, deleted)
+                rows, columns = rows[live], [column.filter(live) for column in columns]
             yield Cells(dict(zip(positions, columns, strict=True)), rows)
             above += len(batch)
 
 
 def _sizes(file: pq.ParquetFile) -> list[int]:
     return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+
+
+def _no_rows(file: pq.ParquetFile) -> pa.Table:
+    """`Schema.empty_table` fails on a column of Parquet's type JSON."""
+    return pa.table(
+        [pa.nulls(0, kind) for kind in file.schema_arrow.types], file.schema_arrow.names
+    )
+
+
+def _int96_names(file: pq.ParquetFile) -> set[str]:
+    """Spark, Hive and Impala store times so. They are UTC instants, though they name no zone."""
+    paths = (column.path for column in file.schema if column.physical_type == "INT96")
+    return {re.sub(r"\.(list|bag)\.[^.]+", "", path) for path in paths}
 
 
 def _flat(table: pa.Table) -> pa.Table:
@@ -92,5 +115,15 @@ def _structs_flat(table: pa.Table) -> pa.Table:
     return table
 
 
-def _decoded(column: pa.Array) -> pa.Array:
-    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+def _decoded(column: pa.Array, is_utc: bool = False) -> pa.Array:
+    """Arrow has several types for text and for lists, of which later steps know one each."""
+    if pa.types.is_dictionary(column.type):
+        return _decoded(column.dictionary_decode(), is_utc)
+    if is_list(column) or isinstance(column, pa.ListViewArray | pa.LargeListViewArray):
+        splits = np.r_[0, np.cumsum(lengths(column))].astype(np.int32)
+        entries = _decoded(column.flatten(), is_utc)
+        return pa.ListArray.from_arrays(splits, entries, mask=column.is_null())
+    if column.type in _TEXTS or isinstance(column.type, pa.JsonType):
+        with suppress(pa.ArrowInvalid):  # Bytes that are no text are refused later, by name.
+            return column.cast(pa.string())
+    return column.cast(pa.timestamp("us", "UTC")) if is_utc else column
