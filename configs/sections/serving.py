@@ -10,6 +10,12 @@ MAX_K = 10_000
 """The most items that one row of an answer may hold."""
 MAX_WIDTH = 100_000
 """The longest list that one row of a request may hold."""
+MAX_ROWS = 25_000
+"""In one request."""
+MAX_CELLS = 10_000_000
+"""The most entries, padding included, in all rows of one list of a request or of its answer."""
+MAX_TEXT = 4_000_000
+"""The most bytes in a request's distinct conditions, or in one of its text features."""
 
 
 class Index(Section):

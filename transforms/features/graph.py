@@ -44,6 +44,7 @@ class FeatureTransform(tf.Module):
         tokens = dataset.store.read(fitted.vocabulary)["token"]
         self.vocabulary = Vocabulary(tokens, fitted.hash_buckets)
         self._inputs = lambda: graph_inputs(fitted.features)  # Untracked by tf.Module.
+        self.text_inputs = tuple(name for name, f in fitted.features.items() if f.type == "text")
 
     @property
     def input_specs(self) -> dict[str, tf.TensorSpec]:

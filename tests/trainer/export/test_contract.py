@@ -4,6 +4,7 @@ from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import tensorflow as tf
@@ -12,11 +13,12 @@ from hypothesis import strategies as st
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from configs.conditions import MAX_CONDITIONS
-from configs.sections.serving import MAX_K, MAX_WIDTH, Index
+from configs.sections.serving import MAX_K, MAX_ROWS, MAX_TEXT, MAX_WIDTH, Index
 from trainer.export.filters import attributes
 from trainer.export.filters.inverted import InvertedIndex
 from trainer.export.index.choice import Demand, tune
 from trainer.export.index.exact import Vectors
+from trainer.export.model import retriever as retrieval
 from trainer.export.model.listing import Listing
 from trainer.export.model.ranking import Behaviour, Ranker
 from trainer.export.model.retriever import Retriever
@@ -48,6 +50,20 @@ USER_VECTORS = vectors(USERS, 2, np.ones(USERS))
 STRANGER = np.eye(16, dtype=np.float32)[-1]
 
 
+def attributes_of(rng):
+    """By identity. An item has up to six genres, some of them twice, and may lack a price."""
+    number = np.arange(ITEMS)
+    table = pd.DataFrame({"half": number % 2, "tenth": number % 10, "rare": number % 1000})
+    return table.astype(str).assign(
+        number=number.astype(float),
+        price=np.where(rng.random(ITEMS) < 0.1, np.nan, rng.integers(100, size=ITEMS)),
+        genres=[[f"g{g}" for g in rng.integers(14, size=n)] for n in rng.integers(7, size=ITEMS)],
+    )
+
+
+ATTRIBUTES = attributes_of(np.random.default_rng(4))
+
+
 class Towers(tf.Module):
     """A user's vector is given, so that the right answer is known."""
 
@@ -75,7 +91,10 @@ class Towers(tf.Module):
     scope="module", params=["exact", "scann", pytest.param("scann-op", marks=pytest.mark.scann_op)]
 )
 def served(request, tmp_path_factory):
-    return exported(request.param, tmp_path_factory.mktemp(request.param))
+    with pytest.MonkeyPatch.context() as patch:  # So that small requests reach these limits.
+        patch.setattr(retrieval, "TESTS_AT_ONCE", 20_000)
+        patch.setattr(retrieval, "MAX_TESTS", 3_000_000)
+        return exported(request.param, tmp_path_factory.mktemp(request.param))
 
 
 def exported(kind, folder, rescorer=None):
@@ -83,9 +102,8 @@ def exported(kind, folder, rescorer=None):
     demand = Demand(USER_VECTORS[:300], seen, rescorer.pool if rescorer else 0)
     index, tuning = tune(Index(kind=kind, k=K, target_recall=TARGET), stored, demand, 0)
     order, rows = stored.order[:ITEMS], stored.rows()
-    numbers = {"half": order % 2, "tenth": order % 10, "rare": order % 1000}
-    columns = [(name, pa.array(values).cast(pa.string())) for name, values in numbers.items()]
-    attributes.write(folder, [*columns, ("number", pa.array(order, pa.float64()))], ITEMS)
+    columns = [(name, pa.array(cells.iloc[order])) for name, cells in ATTRIBUTES.items()]
+    attributes.write(folder, columns, ITEMS)
     (folder / "withheld.txt").write_bytes(withheld_lines([rows[WITHHELD]]))
     inverted, climbs = InvertedIndex(folder, ITEMS), len(tuning.ladders.recommend) > 1
     retriever = Retriever(index, stored, inverted, str(folder / "withheld.txt"), climbs)
@@ -183,6 +201,64 @@ def test_a_k_above_what_qualifies_gives_all_of_it(served):
     assert sorted(row) == list(range(0, ITEMS, 2))
 
 
+GENRES = ATTRIBUTES.genres.explode()
+COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+
+
+def a_condition(rng):
+    """Its text, and by pandas, whether each item meets it."""
+    name = rng.choice(["genres", "genres", "tenth", "rare", "price", "number"])
+    if name in ("price", "number") and rng.random() < 0.8:
+        sign, value = rng.choice(list(COMPARISONS)), rng.integers(ATTRIBUTES[name].max() + 2)
+        return f"{name}{sign}{value}", getattr(ATTRIBUTES[name], COMPARISONS[sign])(value)
+    numbers = rng.integers(rng.choice([1, 3, 16]), size=rng.choice([1, 2, 12, 26]))
+    if name == "genres":
+        values = [f"g{number}" for number in numbers]
+        has = GENRES.isin(values).groupby(level=0).any()
+    else:
+        values, has = list(map(str, numbers)), ATTRIBUTES[name].astype(float).isin(numbers)
+    operator, meets = ("in", has) if rng.random() < 0.7 else ("not in", ~has)
+    return f"{name} {operator} [{', '.join(values)}]", meets
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_filters_agree_with_pandas(served, seed):
+    rng = np.random.default_rng(seed)
+    conditions = [[a_condition(rng) for _ in range(rng.integers(4))] for _ in range(8)]
+    require = [rng.permutation(["", *(text for text, _ in own)]) for own in conditions]
+    k = rng.choice([5, K, 700, MAX_K], len(require))
+    rows = served.call("recommend_filtered", user_id=CHECKED[:8], k=k, require=require)
+    for row, own, order, wanted in zip(rows, conditions, ORDERS, k, strict=False):
+        meets = np.all([np.ones(ITEMS, bool), *(met for _, met in own)], 0)
+        truth = order[meets[order]][:wanted]
+        assert len(row) == len(truth) and meets[row].all()
+        if served.kind == "exact":
+            assert set(row) == set(truth)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [f"genres in [{', '.join(f'g{n}' for n in range(12))}]", f"tenth in [{'3, ' * 25}3]"],
+    ids=["many values an item", "one value many times"],
+)
+def test_a_condition_may_list_more_entries_than_there_are_items(served, condition):
+    (row,) = served.call("recommend_filtered", user_id=["u1"], k=[700], require=[[condition]])
+    assert len(row) == 700
+
+
+def test_too_many_exact_tests_are_refused_and_fewer_rows_are_answered(served):
+    """No condition is rare, and nothing meets them all."""
+    require = ["half=0", "half=1", *(f"number>={-n}" for n in range(62))]
+
+    def call(rows):
+        request = {"user_id": CHECKED[:rows], "k": [5], "require": [require] * rows}
+        return served.call("recommend_filtered", **request)
+
+    assert call(2) == [[], []]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too many items for so many rows"):
+        call(20)
+
+
 def test_strangers_get_exactly_what_is_popular(served):
     popular = ranked(STRANGER)[:K].tolist()
     history = [["", ""], ["no such item", ""]]
@@ -229,6 +305,16 @@ def test_a_row_does_not_depend_on_its_batch(served, rows):
         ({"k": [-1]}, "`k` must be from 0"),
         ({"exclude": [["i1"] * (MAX_WIDTH + 1)]}, "`exclude` holds more than 100,000"),
         ({"user_id": [], "k": []}, "no rows"),
+        ({"user_id": ["u1"] * (MAX_ROWS + 1)}, "more than 25,000 rows"),
+        ({"user_id": ["u1"] * 1001, "k": [MAX_K]}, "`k`, the answer would hold over 10,000,000"),
+        (
+            {
+                "user_id": ["u1"] * 101,
+                "history": np.broadcast_to(np.array(b"", object), (101, 99_010)),
+            },
+            "`history` would hold over 10,000,000 entries",
+        ),
+        ({"require": [["half in [" + "0," * (MAX_TEXT // 2) + "]"]]}, "more than 4,000,000 bytes"),
         ({"require": [["half=0"] * (MAX_CONDITIONS + 1)]}, "more than 64 conditions"),
         ({"require": [["half=0", "half"]]}, "`half` cannot be read"),
         ({"require": [["colour=red"]]}, "`colour=red` names no column.* half tenth rare number"),

@@ -12,19 +12,29 @@ from trainer.ops.ranges import column, flat, ranges, row_ids
 
 
 class Conditions(NamedTuple):
-    """Condition c belongs to row `rows[c]` of a request. An item meets it when it has a term in
-    any of the condition's ranges, or, where that is `negated[c]`, in none."""
+    """A request's distinct conditions, and the rows that hold them.
 
-    rows: tf.Tensor
+    An item meets condition c when it has a term in any of the condition's ranges, or, where that
+    is `negated[c]`, in none. A condition's ranges do not overlap.
+    """
+
+    by_row: tf.Tensor  # [B, ?]: the numbers of each row's conditions, then -1 as padding
     columns: tf.Tensor
     negated: tf.Tensor
-    owners: tf.Tensor  # [R]: the condition of each range
-    ranges: tf.Tensor  # [2, R]: its first term, and the term after its last
+    bounds: tf.Tensor  # each range's first term and the one after its last, `paired`, ascending
+
+    def of(self, rows: tf.Tensor) -> "Conditions":
+        """For some rows of the request."""
+        return self._replace(by_row=tf.gather(self.by_row, rows))
 
 
-CONDITIONS = Conditions(
-    spec(1), spec(1), spec(1, tf.bool), spec(1), tf.TensorSpec([2, None], tf.int32)
-)
+CONDITIONS = Conditions(spec(2), spec(1), spec(1, tf.bool), spec(1, tf.int64))
+TERMS = 1 << 32
+
+
+def paired(condition: tf.Tensor, term: tf.Tensor | int) -> tf.Tensor:
+    """One number that sorts by condition, and then by term."""
+    return tf.cast(condition, tf.int64) * TERMS + tf.cast(term, tf.int64)
 
 
 def below(ascending: tf.Tensor, values: tf.Tensor, or_equal: bool = False) -> tf.Tensor:
@@ -64,41 +74,42 @@ class InvertedIndex(tf.saved_model.experimental.TrackableResource):
 
     def meeting(self, items: tf.Tensor, conditions: Conditions) -> tf.Tensor:
         """`items` [B, n], with NOBODY in place of those that fail a condition of their row."""
-        tested = tf.gather(tf.clip_by_value(items, 0, self.size - 1), conditions.rows)
-        lists = flat(tested + column((conditions.columns - 1) * self.size + tf.size(self.keys)))
+        cells = tf.where(conditions.by_row >= 0)
+        rows, numbers = tf.unstack(cells, axis=1)[0], tf.gather_nd(conditions.by_row, cells)
+        tested = tf.gather(tf.clip_by_value(items, 0, self.size - 1), rows)
+        first_lists = (tf.gather(conditions.columns, numbers) - 1) * self.size + tf.size(self.keys)
+        lists = flat(tested + column(first_lists))
         splits, places = ranges(take(self.splits, lists), take(self.splits, lists + 1))
         test = row_ids(splits)
-        # With its condition in the high bits, a term is in a range if more start than end below it.
-        terms = _paired(test // tf.shape(items)[1], take(self.members, places))
-        starts, ends = tf.unstack(
-            -tf.math.top_k(
-                -_paired(conditions.owners, conditions.ranges), tf.size(conditions.owners)
-            ).values
-        )
-        inside = below(starts, terms, or_equal=True) - below(ends, terms, or_equal=True)
-        hits = tf.reshape(
-            tf.math.unsorted_segment_sum(inside, test, tf.size(lists)), tf.shape(tested)
-        )
-        fails = tf.cast(tf.equal(hits > 0, column(conditions.negated)), tf.int32)
-        failed = tf.math.unsorted_segment_sum(fails, conditions.rows, tf.shape(items)[0])
+        terms = paired(tf.gather(numbers, test // tf.shape(items)[1]), take(self.members, places))
+        # A term is in a range if an odd number of bounds lie at or below it.
+        inside = below(conditions.bounds, terms, or_equal=True) % 2
+        hits = tf.math.unsorted_segment_sum(inside, test, tf.size(lists))
+        has_term = tf.reshape(hits > 0, tf.shape(tested))
+        fails = tf.cast(has_term == column(tf.gather(conditions.negated, numbers)), tf.int32)
+        failed = tf.math.unsorted_segment_sum(fails, rows, tf.shape(items)[0])
         return tf.where(failed > 0, NOBODY, items)
 
-    def counts(self, conditions: Conditions) -> tf.Tensor:
-        """About how many items meet each condition. It is exact where an item has one value."""
-        starts, ends = tf.unstack(take(self.splits, conditions.ranges))
-        listed = tf.math.unsorted_segment_sum(
-            ends - starts, conditions.owners, tf.size(conditions.rows)
-        )
-        return tf.where(conditions.negated, self.size - listed, listed)
+    def counts(self, conditions: Conditions, numbers: tf.Tensor) -> tf.Tensor:
+        """About how many items meet each of these conditions, from 0 to all.
+
+        It is exact where an item has one value.
+        """
+        owners, starts, ends = self._lists(conditions, numbers)
+        listed = tf.math.unsorted_segment_sum(ends - starts, owners, tf.size(numbers))
+        listed = tf.minimum(listed, self.size)
+        return tf.where(tf.gather(conditions.negated, numbers), self.size - listed, listed)
 
     def items(self, conditions: Conditions, number: tf.Tensor) -> tf.Tensor:
         """[n]: all the items that meet one of the conditions, in order."""
-        starts, ends = tf.unstack(take(self.splits, conditions.ranges))
-        _, places = ranges(starts, tf.where(conditions.owners == number, ends, starts))
-        items = column(take(self.members, places))
-        listed = tf.scatter_nd(items, tf.ones_like(places, tf.bool), [self.size])
+        _, starts, ends = self._lists(conditions, number)
+        items = take(self.members, ranges(starts, ends)[1])
+        listed = tf.scatter_nd(column(items), tf.ones_like(items, tf.bool), [self.size])
         return tf.cast(flat(tf.where(listed != tf.gather(conditions.negated, number))), tf.int32)
 
-
-def _paired(high: tf.Tensor, low: tf.Tensor) -> tf.Tensor:
-    return tf.cast(high, tf.int64) * (1 << 32) + tf.cast(low, tf.int64)
+    def _lists(self, conditions: Conditions, numbers: tf.Tensor) -> list[tf.Tensor]:
+        """Each range of these conditions: whose it is, and where its items start and end."""
+        first, after = (below(conditions.bounds, paired(n, 0)) for n in (numbers, numbers + 1))
+        splits, places = ranges(first, after)
+        terms = tf.reshape(tf.gather(conditions.bounds, places) % TERMS, [-1, 2])
+        return [row_ids(splits // 2), *tf.unstack(take(self.splits, terms), axis=1)]

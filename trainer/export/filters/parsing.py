@@ -4,8 +4,9 @@ import numpy as np
 import tensorflow as tf
 
 from configs.conditions import BARE, CONNECTIVE, SIGNS, SYNONYMS, VALUE
+from configs.sections.serving import MAX_TEXT
 from trainer.export.filters import values
-from trainer.export.filters.inverted import Conditions, InvertedIndex, below
+from trainer.export.filters.inverted import Conditions, InvertedIndex, below, paired
 from trainer.ops.ranges import column
 
 _PARTS = rf"(?s)^(.+?)(?:({SIGNS})|( not in| in) ?[\[(])(.+)$"
@@ -27,13 +28,13 @@ _UNREADABLE = (
 )
 _UNKNOWN = "names no column that a filter can use. Add it to `items.filters`, or use one of:"
 _INCOMPARABLE = "needs a number, or a date like 2024-01-31, and a column that holds such values."
+_TOO_LONG = f"`require` holds more than {MAX_TEXT:,} bytes of distinct conditions."
 _matches, _replaced = tf.strings.regex_full_match, tf.strings.regex_replace
 
 
 def parse(require: tf.Tensor, index: InvertedIndex) -> Conditions:
     """The conditions in `require` [B, ?]. One that cannot be applied fails the request."""
-    cells = tf.where(require != "")
-    rows, text = tf.unstack(tf.cast(cells, tf.int32), axis=1)[0], tf.gather_nd(require, cells)
+    text, by_row = _distinct(require)
     name, operator, listed, readable = _split(text)
 
     # `name=value` needs no quotes, whatever it holds, where some item has that very value.
@@ -68,7 +69,26 @@ def parse(require: tf.Tensor, index: InvertedIndex) -> Conditions:
         ],
     )
     negated = tf.gather([name == "not in" for name in _OPERATORS.values()], operator)
-    return Conditions(rows, tf.cast(columns, tf.int32), negated, tf.cast(owners, tf.int32), ranges)
+    return Conditions(by_row, tf.cast(columns, tf.int32), negated, _bounds(owners, ranges))
+
+
+def _distinct(require: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The distinct conditions, as rows often share theirs, and `Conditions.by_row`."""
+    cells = tf.where(require != "")
+    text, numbers = tf.unique(tf.gather_nd(require, cells))
+    by_row = tf.scatter_nd(cells, numbers + 1, tf.shape(require, tf.int64)) - 1
+    most = tf.reduce_max(tf.reduce_sum(tf.cast(by_row >= 0, tf.int32), 1))
+    fits = tf.reduce_sum(tf.cast(tf.strings.length(text), tf.int64)) <= MAX_TEXT
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[_TOO_LONG])]):
+        return tf.identity(text), tf.math.top_k(by_row, most).values
+
+
+def _bounds(owners: tf.Tensor, ranges: tf.Tensor) -> tf.Tensor:
+    """`Conditions.bounds`. Only a value that is listed twice makes ranges overlap."""
+    starts, ends = tf.unstack(paired(owners, ranges))
+    holding = tf.where(starts < ends)
+    bounds = tf.concat([tf.unique(tf.gather_nd(side, holding)).y for side in (starts, ends)], 0)
+    return -tf.math.top_k(-bounds, tf.size(bounds)).values
 
 
 def _split(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]:

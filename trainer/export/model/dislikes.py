@@ -11,6 +11,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from trainer.export.graph import CPU, NOBODY
+from trainer.export.model.checks import bounded
 from trainer.model.embeddings import id_hashes
 from trainer.model.variables import take
 from trainer.ops.ranges import column, flat
@@ -52,5 +53,6 @@ class Dislikes(tf.saved_model.experimental.TrackableResource):
         users, asked = tf.convert_to_tensor(self.state.users), id_hashes(user_id)[None]
         starts = column(flat(tf.raw_ops.LowerBound(sorted_inputs=users, values=asked)))
         stops = column(flat(tf.raw_ops.UpperBound(sorted_inputs=users, values=asked)))
-        places = starts + tf.range(1, tf.reduce_max(stops - starts) + 1)
+        width = bounded(tf.reduce_max(stops - starts), tf.size(user_id), "The users' dislikes")
+        places = starts + tf.range(1, width + 1)
         return take(self.state.rows, places * tf.cast(places <= stops, tf.int32))

@@ -49,12 +49,11 @@ class Ranker(tf.Module):
         retriever, ladder = self.retriever, self.behaviour.ladders.recommend
         wanted = retriever.wanted(query.vector, excluded, require)
         first = retriever.search(query.vector, ladder[0], fixed=True)
+        items = retriever.meeting(first.items, wanted.conditions)
         if self.rescorer is None:
-            (items,) = retriever.meeting(wanted.conditions, first.items)
             return retriever.top(Found(items, first.scores), k, wanted, ladder)
 
-        joiners = step(self._joiners)(query)
-        items, joiners = retriever.meeting(wanted.conditions, first.items, joiners)
+        joiners = retriever.meeting(step(self._joiners)(query), wanted.conditions)
         first, size = Found(items, first.scores), min(self.rescorer.pool, retriever.vectors.size)
         pool = retriever.top(first, tf.fill(tf.shape(k), size), wanted, ladder).items
         width, rescore = tf.reduce_max(k), step(self._rescore)

@@ -21,6 +21,14 @@ from trainer.rescoring.joins import is_first
 
 SELECTIVE = 32
 """A filter that one item in this many meets goes straight to exact search over those items."""
+TESTS_AT_ONCE = 1 << 20
+"""Of an item against a condition. Each takes about 50 bytes for every value of the item."""
+MAX_TESTS = 1 << 30
+"""In all of a request's exact searches, which is about a minute of one core."""
+_TOO_MANY_TESTS = (
+    "`require` must be tested on too many items for so many rows. Send fewer rows at a time, or "
+    "fewer conditions."
+)
 
 
 class Wanted(NamedTuple):
@@ -28,8 +36,7 @@ class Wanted(NamedTuple):
 
     queries: tf.Tensor  # [B, D]
     excluded: tf.Tensor  # [B, ?] items
-    require: tf.Tensor  # [B, ?] strings
-    conditions: Conditions  # the same, parsed
+    conditions: Conditions
 
 
 class Retriever(tf.Module):
@@ -53,20 +60,20 @@ class Retriever(tf.Module):
         self.first_k = step(self._first_k, [FOUND, spec(1), spec(2)])
         self._parsed = step(partial(parse, index=attributes), [strings])
         self._meeting = step(attributes.meeting, [spec(2), CONDITIONS])
-        self._filled = step(
-            self._fill, [FOUND, spec(2, tf.int64), spec(1), queries, spec(2), strings, rungs]
-        )
+        wanted = Wanted(queries, spec(2), CONDITIONS)
+        self._filled = step(self._fill, [FOUND, spec(2, tf.int64), spec(1), wanted, rungs])
 
     def wanted(
         self, queries: tf.Tensor, excluded: tf.Tensor, require: tf.Tensor | None = None
     ) -> Wanted:
         def none() -> Conditions:
-            return Conditions(*(tf.zeros([n or 0 for n in s.shape], s.dtype) for s in CONDITIONS))
+            by_row = tf.zeros([tf.shape(queries)[0], 0], tf.int32)
+            return Conditions(by_row, *(tf.zeros([0], part.dtype) for part in CONDITIONS[1:]))
 
         if require is None:
-            return Wanted(queries, excluded, tf.fill([tf.shape(queries)[0], 0], ""), none())
+            return Wanted(queries, excluded, none())
         conditions = tf.cond(tf.reduce_any(require != ""), lambda: self._parsed(require), none)
-        return Wanted(queries, excluded, require, conditions)
+        return Wanted(queries, excluded, conditions)
 
     def search(
         self, queries: tf.Tensor, rung: Sequence[int | tf.Tensor], fixed: bool = False
@@ -80,13 +87,16 @@ class Retriever(tf.Module):
         pairs = zip(self.popular, found, strict=True)
         return Found(*(tf.where(is_stranger, popular[: rung[0]], own) for popular, own in pairs))
 
-    def meeting(self, conditions: Conditions, *lists: tf.Tensor) -> list[tf.Tensor]:
-        """The `lists` [B, ?], with NOBODY in place of items that fail a condition of their row."""
+    def meeting(self, items: tf.Tensor, conditions: Conditions) -> tf.Tensor:
+        """`items` [B, n], with NOBODY in place of those that fail a condition of their row."""
+        by_row = conditions.by_row
 
-        def met() -> list[tf.Tensor]:
-            return [self._meeting(items, conditions) for items in lists]
+        def tested(start: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            stop = start + 1 + TESTS_AT_ONCE // (1 + tf.size(items))
+            return stop, self._meeting(items, conditions._replace(by_row=by_row[:, start:stop]))
 
-        return tf.nest.flatten(tf.cond(tf.size(conditions.rows) > 0, met, lambda: list(lists)))
+        width, shapes = tf.shape(by_row)[1], (tf.TensorShape([]), tf.TensorShape([None, None]))
+        return tf.while_loop(lambda start, _: start < width, tested, (0, items), shapes)[1]
 
     def top(self, first: Found, k: tf.Tensor, wanted: Wanted, ladder: Sequence[Rung]) -> Found:
         """[B, max k], from what the ladder's `first` rung found that meets the conditions."""
@@ -94,8 +104,8 @@ class Retriever(tf.Module):
         if isinstance(self.index, ExactIndex) and ladder[0].count == self.vectors.size:
             return found
         rungs = tf.constant(ladder[1:], tf.int32, [len(ladder) - 1, 3])
-        rest = (k, wanted.queries, wanted.excluded, wanted.require, rungs)
-        return tf.cond(tf.size(short) > 0, lambda: self._filled(found, short, *rest), lambda: found)
+        filled = partial(self._filled, found, short, k, wanted, rungs)
+        return tf.cond(tf.size(short) > 0, filled, lambda: found)
 
     def allowed(self, items: tf.Tensor, excluded: tf.Tensor) -> tf.Tensor:
         """[B, n]: true at the first place of each item that is on offer and not excluded."""
@@ -119,34 +129,48 @@ class Retriever(tf.Module):
         )
         return Found(items, scores), tf.where(tf.reduce_sum(allowed, 1) < k)
 
-    def _fill(self, found: Found, short: tf.Tensor, *request: tf.Tensor) -> Found:
-        *batch, rungs = request
-        width = tf.shape(found.items)[1]
-        rows = [tf.gather(part, short) for part in batch]  # Each is a batch of one.
+    def _fill(
+        self, found: Found, short: tf.Tensor, k: tf.Tensor, wanted: Wanted, rungs: tf.Tensor
+    ) -> Found:
+        width, most_tests = tf.shape(found.items)[1], MAX_TESTS // tf.size(short)
         further = step(self._further)
-        again = map_rows(lambda *row: further(*row, rungs, width), rows)
+        again = map_rows(lambda row: further(row, k, wanted, rungs, width, most_tests), [short])
         pairs = zip(found, again, strict=True)
         return Found(*(tf.tensor_scatter_nd_update(old, short, new) for old, new in pairs))
 
-    def _further(self, k: tf.Tensor, *request: tf.Tensor) -> Found:
-        """[width], for a batch of one row."""
-        query, excluded, require, rungs, width = request
-        wanted, size = self.wanted(query, excluded, require), self.vectors.size
-        counts = tf.concat([self.attributes.counts(wanted.conditions), [size + 1]], 0)
-        rarest, share = tf.argmin(counts, output_type=tf.int32), tf.reduce_min(counts) / size
+    def _further(
+        self,
+        row: tf.Tensor,
+        k: tf.Tensor,
+        wanted: Wanted,
+        rungs: tf.Tensor,
+        width: tf.Tensor,
+        most_tests: tf.Tensor,
+    ) -> Found:
+        """[width], for the one row `row` [1] of the batch."""
+        k, query, excluded = (tf.gather(part, row) for part in (k, wanted.queries, wanted.excluded))
+        numbers = flat(wanted.conditions.of(row).by_row)
+        numbers = tf.gather_nd(numbers, tf.where(numbers >= 0))
+        conditions = wanted.conditions._replace(by_row=tf.expand_dims(numbers, 0))
+        counts, size = self.attributes.counts(conditions, numbers), self.vectors.size
+
+        def passing() -> tf.Tensor:
+            """The items that meet the rarest condition, and then all the others."""
+            rarest = tf.gather(numbers, tf.argmin(counts))
+            items = self.attributes.items(conditions, rarest)
+            others = tf.gather_nd(numbers, tf.where(numbers != rarest))
+            fits = tf.size(items) <= most_tests // tf.maximum(tf.size(others), 1)
+            fits |= tf.size(others) == 0
+            with tf.control_dependencies(
+                [tf.raw_ops.Assert(condition=fits, data=[_TOO_MANY_TESTS])]
+            ):
+                items, others = tf.expand_dims(items, 0), tf.expand_dims(others, 0)
+            # A step of its own, as TensorFlow fails on a loop of calls directly inside a branch.
+            met = flat(step(self.meeting)(items, conditions._replace(by_row=others)))
+            return tf.gather_nd(met, tf.where(met != NOBODY))
 
         def exact() -> Found:
-            def passing() -> tf.Tensor:
-                items = self.attributes.items(wanted.conditions, rarest)
-
-                def meeting_the_others() -> tf.Tensor:
-                    met = flat(self._meeting(tf.expand_dims(items, 0), wanted.conditions))
-                    return tf.gather_nd(met, tf.where(met != NOBODY))
-
-                return tf.cond(conditions > 1, meeting_the_others, lambda: items)
-
-            conditions = tf.size(wanted.conditions.rows)
-            items = tf.cond(conditions > 0, passing, lambda: tf.range(size))
+            items = tf.cond(tf.size(numbers) > 0, passing, lambda: tf.range(size))
             scores = tf.cond(
                 tf.size(items) < size // 4,
                 lambda: dot(query, self.vectors.of(items)),
@@ -157,9 +181,10 @@ class Retriever(tf.Module):
             return self.first_k(Found(tf.gather(items, top.indices), top.values), k, excluded)[0]
 
         if self.climbs:
+            share = tf.minimum(tf.reduce_min(counts), size) / size
             hopeful = tf.cast(rungs[:, 0], tf.float64) * share >= tf.cast(k, tf.float64)
             rungs = tf.gather_nd(rungs, tf.where(hopeful & (share * SELECTIVE > 1)))
-            climbed, is_short = self._climb(k, wanted, rungs)
+            climbed, is_short = self._climb(k, Wanted(query, excluded, conditions), rungs)
         found = tf.cond(is_short, exact, lambda: climbed) if self.climbs else exact()
         return padded(Found(*map(flat, found)), width)
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from trainer.export.graph import traced
-from trainer.export.model.checks import Specs, Tensors, checked
+from trainer.export.model.checks import Specs, Tensors
 from transforms.storage import versions
 
 Signature = tuple[Callable[[Tensors], Tensors], Specs]
@@ -53,7 +53,7 @@ def _concrete(
     function: Callable[[Tensors], Tensors], specs: Specs
 ) -> tf.types.experimental.ConcreteFunction:
     def signature(*values: tf.Tensor) -> Tensors:
-        return function(checked(dict(zip(specs, values, strict=True)), specs))
+        return function(dict(zip(specs, values, strict=True)))
 
     pairs = zip(specs.values(), _arguments(specs), strict=True)
     named = [tf.TensorSpec(spec.shape, spec.dtype, argument) for spec, argument in pairs]

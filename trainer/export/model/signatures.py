@@ -1,14 +1,18 @@
 """The served model's signatures: raw ids and features in, ids and scores out."""
 
+from functools import partial
+
 import tensorflow as tf
 
+from configs.sections.serving import MAX_CELLS, MAX_ROWS
 from trainer.export.graph import Found, spec, step, traced
-from trainer.export.model.checks import Specs, Tensors
+from trainer.export.model.checks import Specs, Tensors, checked
 from trainer.export.model.dislikes import Dislikes
 from trainer.export.model.explanation import explained
 from trainer.export.model.pasts import StoredPasts
 from trainer.export.model.ranking import Ranker
 from trainer.export.model.saving import Signature
+from trainer.export.model.spelling import respelled
 from trainer.model.frozen import FrozenTowers, Query
 from trainer.ops.ranges import column
 from transforms.features.graph import FeatureTransform
@@ -54,7 +58,7 @@ class Model(tf.Module):
         }
         if self.pasts:
             inputs["recommend_user"] = {RECENT.get(n, n): s for n, s in query.items()} | FILTERS
-        return {name: (getattr(self, name), specs) for name, specs in inputs.items()}
+        return {name: (partial(self._call, name, specs), specs) for name, specs in inputs.items()}
 
     def serving_default(self, request: Tensors) -> Tensors:
         k, nothing = self.ranker.behaviour.k, request["history"][:, :0]
@@ -83,6 +87,17 @@ class Model(tf.Module):
     def explain(self, request: Tensors) -> Tensors:
         query = self._query({name: request[name] for name in self._query_specs()})
         return explained(self.ranker, query, self._rows(column(request["item_id"])))
+
+    def _call(self, signature: str, specs: Specs, request: Tensors) -> Tensors:
+        """What every signature does first: it checks the request, and spells its ids."""
+        table = self.features if signature == "embed_item" else self.context
+        texts = [name for name in specs if table and name in table.text_inputs]
+        strings = [name for name, spec in specs.items() if spec.dtype == tf.string]
+        ids = [name for name in strings if name not in ("require", *texts)]
+        # The first search finds `index.k` items for each row, however few the request wants.
+        width = 1 if signature.startswith("embed") else self.ranker.behaviour.k
+        request = checked(request, specs, min(MAX_ROWS, MAX_CELLS // width), texts)
+        return getattr(self, signature)(respelled(request, ids))
 
     def _query_specs(self) -> Specs:
         specs = {"user_id": ONE, "history": LIST}
