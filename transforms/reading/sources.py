@@ -59,7 +59,7 @@ def _live(path: str, roots: set[str]) -> tuple[list[FileMetadata], dict[str, flo
     """The files without those that Delta tables have dropped, and their `LiveFile.deletions`."""
     versions = [delta.version_of(root, refresh=True) for root in sorted(roots)]
     found = _match(path)  # Again, as a commit since the last look may have added files.
-    deletions = {}
+    deletions: dict[str, float] = {}
     for version in versions:
         inside = {
             f.path: version.file(f.path) for f in found if delta.lies_in(f.path, version.root)
