@@ -50,7 +50,7 @@ class Table(Section):
     format: Literal["csv", "jsonl", "parquet", "excel"] | None = None
     """By default the file's ending decides, and an unknown ending means delimited text (csv)."""
     sheet: str | None = Field(None, exclude_if=_is_empty)
-    """A workbook's sheet. By default, the first that has the columns and all with its header."""
+    """A workbook's sheet. By default, every visible sheet that has the columns."""
     encoding: str = "utf-8"
     """The encoding of text files, such as cp1252, utf-16 or shift_jis."""
     separator: str | None = Field(None, min_length=1, max_length=8)

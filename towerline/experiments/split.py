@@ -20,6 +20,7 @@ from transforms import reading
 from transforms.arrays import positions_in
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
+from transforms.reading.guests import remembered
 from transforms.runtime.progress import say
 
 Cutoff = str | datetime.date | None
@@ -105,7 +106,8 @@ def _microseconds(cutoff: str | datetime.date, config: Config, dataset: Dataset)
 
 def _read(config: Config, path: str, dataset: Dataset) -> pa.Table:
     """In order of time. Without times, every row follows the whole log."""
-    log = config.log.model_copy(update={"path": path})
+    guests = remembered(config.log, dataset.manifest.settings)
+    log = config.log.model_copy(update={"path": path, "guests": guests})
     batches = [
         batch
         for file in reading.list_files(log)

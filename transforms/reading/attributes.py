@@ -24,6 +24,8 @@ def release(reader: RowReader, column: str) -> tuple[pa.Array, pa.Array]:
     years = values.years(cells)
     if not pa.types.is_temporal(cells.type):
         words = values.texts(cells)
+        if not reader.table.time_format:
+            _refuse_serial_days(words.drop_null(), f"Column {column!r} of {reader.path}")
         short = r"\d{1,4}" if reader.table.time_format else r"\d{1,7}"
         cells = pc.if_else(matches(words, rf"^-?{short}([.,]0+)?$|\)$"), NO_TEXT, words)
     try:
@@ -34,6 +36,15 @@ def release(reader: RowReader, column: str) -> tuple[pa.Array, pa.Array]:
         times = pa.nulls(len(cells), pa.int64())
     of_times = pc.year(times.cast(pa.timestamp("us", reader.table.timezone))).cast(pa.float32())
     return pc.coalesce(years, of_times), times.cast(pa.float64(), safe=False)
+
+
+def _refuse_serial_days(words: pa.Array, label: str) -> None:
+    serial = words.filter(matches(words, r"^[1-6]\d{4}([.,]\d+)?$"))
+    if len(serial) > len(words) / 2:
+        raise UserError(
+            f"{label} holds numbers such as {serial[0]}, which are no years. If they are a "
+            "spreadsheet's dates, set `time_format: spreadsheet` beside the catalogue's `path`."
+        )
 
 
 def read(reader: RowReader, table: Items) -> Iterator[tuple[str, pa.Array]]:

@@ -44,6 +44,8 @@ def set_aside_stated(reader: RowReader, log: Log) -> dict[str, np.ndarray]:
     """Sets aside the rows that `log.dislike` names, and returns them by the column that says so."""
     stated: dict[str, np.ndarray] = {}
     for condition in map(Condition.parse, log.dislike):
+        if not reader.has(condition.column):
+            continue
         rows, column = reader.meets(condition), plain(condition.column)
         reader.unused(rows, f"disliked, by `{condition.text}`")
         stated[column] = stated.get(column, False) | rows

@@ -16,13 +16,18 @@ _SEPARATORS = ("|", ";", ",", "\n", " + ", " ")
 _CODE = r"^[A-Za-z_-]*\d+$"
 
 
-def basket_separator(items: pa.Array) -> str | None:
-    """What stands between several items in these cells of text, if they seem to hold several."""
-    cells = items.drop_null().unique()
-    return next((mark for mark in _SEPARATORS if _are_baskets(cells, mark)), None)
+def basket_separator(items: pa.Array, listed: pa.Array | None = None) -> str | None:
+    """What stands between several items in these cells of text, if they seem to hold several.
+
+    `listed` are the catalogue's ids, each of which is one item.
+    """
+    listed = pa.array([], pa.string()) if listed is None else listed.cast(pa.string())
+    cells = items.drop_null().unique().cast(pa.string())
+    cells = cells.filter(pc.invert(pc.is_in(cells, listed)))
+    return next((mark for mark in _SEPARATORS if _are_baskets(cells, mark, listed)), None)
 
 
-def _are_baskets(cells: pa.Array, mark: str) -> bool:
+def _are_baskets(cells: pa.Array, mark: str, listed: pa.Array) -> bool:
     """What follows the mark in a basket is an item: it also comes first, or alone.
 
     The `The` of `Matrix, The` and the `Red` of `Shirt, Red, M` do not.
@@ -34,14 +39,19 @@ def _are_baskets(cells: pa.Array, mark: str) -> bool:
     parts, owners = values.texts(lists.flatten()), pc.list_parent_indices(lists).to_numpy()
     is_first, is_filled = np.diff(owners, prepend=-1) > 0, values.mask(parts.is_valid())
     # Codes such as 17 and SKU-17 need not recur. A key of two parts always has two.
-    if len(np.unique(values.lengths(lists))) > 2 and values.matches(parts, _CODE)[is_filled].all():
+    sizes = len(np.unique(values.lengths(lists)))
+    if sizes > 2 and values.matches(parts, _CODE)[is_filled].all():
         return True
     if mark == " ":
         return False
     later = parts.filter(~is_first & is_filled).unique()
-    recurs = values.mask(pc.is_in(later, parts.filter(is_first)))
-    # Among many titles, some are like `Paris, Texas`. But few titles have a comma at all.
-    return bool(recurs.sum() >= 2 and recurs.mean() > (0.4 if is_joined.mean() > 0.2 else 0.8))
+    recurs = values.mask(pc.is_in(later, pa.concat_arrays([parts.filter(is_first), listed])))
+    # Some titles are like `Paris, Texas`. Cells that vary as baskets do need less proof.
+    if sizes == 1 or is_joined.mean() < 0.2:
+        enough = 0.8
+    else:
+        enough = 0.2 if sizes > 2 and is_joined.mean() > 0.5 else 0.4
+    return bool(recurs.sum() >= 2 and recurs.mean() > enough)
 
 
 def _split(cells: pa.Array, separator: str) -> pa.Array:

@@ -81,7 +81,7 @@ def _multi_hot(reader: RowReader, column: str, feature: Feature) -> tuple[pa.Arr
     lists = values.lists(reader.cells(column, lists=True), feature.separator)
     reader.malformed(values.lengths(lists) > MAX_VALUES, f"{column} has over {MAX_VALUES:,} values")
     weights = None
-    if feature.weights:
+    if feature.weights and reader.has(feature.weights):
         parallel = values.lists(reader.cells(feature.weights, lists=True), feature.separator)
         uneven = values.lengths(parallel) != values.lengths(lists)
         reader.malformed(uneven, f"{feature.weights} has not one weight for each of {column}")

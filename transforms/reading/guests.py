@@ -1,9 +1,14 @@
 """Placeholders for guests: values of a user column that stand for nobody in particular."""
 
+import json
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from configs.section import fingerprint
+from configs.sections.tables import Log
 from transforms.reading.values import mask, matches, present
 
 _NOBODY = (
@@ -38,6 +43,25 @@ def placeholders(
         each = pairs.group_by("user").aggregate([("alias", "count_distinct")])
         found.update(_outsized(each["user"].combine_chunks(), each[1].to_numpy()))
     return sorted(found)
+
+
+def memory(log: Log, found: Sequence[str]) -> dict[str, str]:
+    """The verdict as an entry for a manifest's `settings`, where it holds for later files."""
+    return {_key(log): json.dumps(sorted(found))} if found else {}
+
+
+def carried_over(log: Log, settings: Mapping[str, str]) -> dict[str, str]:
+    """The entry of the last manifest's `settings` that the next one keeps."""
+    return memory(log, remembered(log, settings)) if log.guests is None else {}
+
+
+def remembered(log: Log, settings: Mapping[str, str]) -> tuple[str, ...]:
+    """The placeholders that earlier runs found, unless the config names its own."""
+    return log.guests if log.guests is not None else (*json.loads(settings.get(_key(log), "[]")),)
+
+
+def _key(log: Log) -> str:
+    return f"guests {fingerprint(log.user_columns)}"
 
 
 def _may_be_nobody(ids: pa.Array) -> np.ndarray:

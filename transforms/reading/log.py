@@ -27,16 +27,22 @@ def log_schema(log: Log) -> pa.Schema:
     return pa.schema([*ids, *facts, *feature_fields(log.context, "context.")])
 
 
-def read_log(piece: Piece, log: Log) -> Iterator[ReadRows]:
-    """Streams a piece of the log. Each row it holds is either used or set aside."""
-    id_columns, facts = (log.item, log.seed_item, log.session), (log.reward, log.label)
-    wanted = (*log.user_columns, *id_columns, *log.time_columns, *facts, log.event)
-    wanted += (*feature_columns(log.context),)
-    wanted += tuple(Condition.parse(text).column for text in log.dislike)
+def read_log(piece: Piece, log: Log, lenient: bool = False) -> Iterator[ReadRows]:
+    """Streams a piece of the log. Each row it holds is either used or set aside.
+
+    If `lenient`, the file may be older than some of the columns, as each batch's `lacks` tells.
+    """
+    id_columns = (log.item, log.seed_item, log.session)
+    wanted = _columns(log)
+    needed = {log.item, *log.time_columns[:1], log.user or log.seed_item}
+    optional = [name for name in wanted if lenient and name not in needed]
+    lacks = tuple(optional)
     listed = {name: f for name, f in log.context.items() if f.type in ("multi_hot", "vector")}
     whole = {*filter(None, feature_columns(listed))}
     events = partial(one_row_each, item=log.item, whole=whole, separator=log.item_separator)
-    for reader in row_readers(piece, log, wanted, events):
+    for reader in row_readers(piece, log, wanted, events, optional):
+        before, lacks = lacks, tuple(name for name in optional if not reader.has(name))
+        _refuse_losses(piece.path, log, before, lacks)
         _refuse_records(reader, log.item)
         stated = dislikes.set_aside_stated(reader, log)
         user = _users(reader, log.user_columns, log.guests or ())
@@ -54,7 +60,25 @@ def read_log(piece: Piece, log: Log) -> Iterator[ReadRows]:
         columns = [user, item, seed_item, session, time, reward, label, *event, *context]
         rows = pa.table(columns, schema=log_schema(log))
         disliked = rows.filter(dislikes.disliked(reader, log, stated, label))
-        yield replace(reader.finish(rows), dislikes=_as_dislikes(disliked, log))
+        yield replace(reader.finish(rows), dislikes=_as_dislikes(disliked, log), lacks=lacks)
+
+
+def _columns(log: Log) -> list[str]:
+    roles = (log.item, log.seed_item, log.session, *log.time_columns, log.reward, log.label)
+    conditions = (Condition.parse(text).column for text in (*log.dislike, *log.where))
+    names = (*log.user_columns, *roles, log.event, *feature_columns(log.context), *conditions)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _refuse_losses(path: str, log: Log, before: tuple[str, ...], lacks: tuple[str, ...]) -> None:
+    """A file needs one of the user columns, and a later sheet needs those of an earlier one."""
+    if log.user and set(log.user_columns) <= set(lacks):
+        raise UserError(f"{path} has no column {log.user_columns[0]!r}, nor another of `log.user`.")
+    if lost := [name for name in lacks if name not in before]:
+        raise UserError(
+            f"The later rows of {path} have no column {lost[0]!r}, although the earlier ones do. "
+            "Add it, or name one `sheet`."
+        )
 
 
 def _as_dislikes(rows: pa.Table, log: Log) -> pa.Table:
@@ -89,7 +113,7 @@ def _users(reader: RowReader, columns: tuple[str, ...], guests: tuple[str, ...])
 
 
 def _labels(reader: RowReader, column: str | None) -> np.ndarray:
-    if not column:
+    if not column or not reader.has(column):
         return np.ones(len(reader), bool)
     labels = values.flags(reader.cells(column)).values
     reader.malformed(mask(labels.is_null()), f"{column} is not 1 or 0, true or false, yes or no")
@@ -98,7 +122,7 @@ def _labels(reader: RowReader, column: str | None) -> np.ndarray:
 
 def _rewards(reader: RowReader, log: Log, chosen: np.ndarray) -> np.ndarray:
     """A row that was shown and skipped earned nothing, and has the weight 1."""
-    if not log.reward:
+    if not log.reward or not reader.has(log.reward):
         return np.ones(len(reader), np.float32)
     if log.rewards:
         types, known = (

@@ -1,6 +1,6 @@
 """Sorts rows into those that are used and those set aside, each for its first reason."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,7 +13,7 @@ from configs.errors import UserError
 from configs.sections.tables import Table
 from transforms.reading import values
 from transforms.reading.formats import Piece, read_cells
-from transforms.reading.formats.cells import Cells
+from transforms.reading.formats.cells import Cells, Skipped
 from transforms.reading.times import TimeColumn
 from transforms.reading.values import mask
 
@@ -36,6 +36,7 @@ class ReadRows:
     rows: pa.Table
     set_aside: pa.Table
     dislikes: pa.Table | None = None  # those of a log's rows set aside that are kept as dislikes
+    lacks: tuple[str, ...] = ()  # the optional columns that these rows did without
 
 
 def row_readers(
@@ -43,24 +44,29 @@ def row_readers(
     table: Table,
     wanted: Iterable[str | None],
     reshaped: Callable[[Cells], Cells] = lambda cells: cells,
+    optional: Collection[str] = (),
 ) -> Iterator["RowReader"]:
-    """Streams a piece, with blank rows and those that fail `where` already set aside."""
+    """Streams a piece, with blank rows and those that fail `where` already set aside.
+
+    An `optional` column that the file lacks reads as empty, and no condition on it applies.
+    """
     conditions = [Condition.parse(text) for text in table.where]
     names = [*wanted, *(condition.column for condition in conditions)]
 
     @cache
     def time_column(name: str) -> TimeColumn:
         def whole() -> Iterator[pa.Array]:
-            stream = map(reshaped, read_cells(Piece(piece.path), table, names))
-            return (cells.columns[name] for cells in stream)
+            stream = map(reshaped, read_cells(Piece(piece.path), table, names, optional))
+            return (cells.columns[name] for cells in stream if name in cells.columns)
 
         return TimeColumn(f"Column {name!r} of {piece.path}", table, whole)
 
-    for cells in map(reshaped, read_cells(piece, table, names)):
+    for cells in map(reshaped, read_cells(piece, table, names, optional)):
         reader = RowReader(piece.path, table, cells, time_column)
         reader.drop_filler()
         for condition in conditions:
-            reader.require(condition)
+            if reader.has(condition.column):
+                reader.require(condition)
         yield reader
 
 
@@ -97,8 +103,11 @@ class RowReader:
         verdicts = [number for number, (own, _) in enumerate(self._reasons) if own == reason]
         return np.isin(self._verdicts, verdicts)
 
+    def has(self, name: str | None) -> bool:
+        return name in self._cells.columns
+
     def cells(self, name: str, lists: bool = False) -> pa.Array:
-        cells = self._cells.columns[name]
+        cells = self._cells.columns[name] if self.has(name) else pa.nulls(len(self), pa.string())
         if values.is_list(cells) and not lists:
             raise UserError(
                 f"Column {name!r} of {self.path} holds lists, which suit only a multi_hot, text "
@@ -118,7 +127,7 @@ class RowReader:
 
     def times(self, name: str, clock: str | None = None) -> pa.Array:
         column, cells = self.time_column(name), self.cells(name)
-        if clock:
+        if clock and self.has(clock):
             found, name = column.read_with_clock(cells, self.cells(clock)), f"{name} with {clock}"
         else:
             found = column.read(cells)
@@ -173,7 +182,8 @@ class RowReader:
             numbers, reasons, text = map(pa.array, zip(*self._cells.broken, strict=True))
             filler = values.matches(text, r"^([\s,;|]*$|\s*#)")
             reasons = pc.if_else(filler, "blank or comment", reasons)
-            parts.append(self._set_aside(numbers, reasons, ~filler, text, None))
+            skipped = np.array([isinstance(row, Skipped) for row in self._cells.broken])
+            parts.append(self._set_aside(numbers, reasons, ~filler & ~skipped, text, None))
         return ReadRows(rows, pa.concat_tables(parts).sort_by("row"))
 
     def _set_aside(

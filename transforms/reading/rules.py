@@ -1,5 +1,6 @@
 """What can be judged only on many rows at once."""
 
+import json
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,7 +9,8 @@ import pyarrow.compute as pc
 
 from configs.config import Config
 from configs.errors import UserError
-from configs.sections.tables import Table
+from configs.sections.tables import Log, Table
+from transforms.reading.elements import basket_separator
 from transforms.reading.rows import ReadRows
 from transforms.reading.values import mask
 
@@ -82,7 +84,19 @@ def check_items_recur(events: int, items: int, config: Config) -> None:
         raise UserError(
             f"The {events:,} events of {config.log.path} name {items:,} different items in column "
             f"{config.log.item!r}. Hardly any item recurs, so there is nothing to learn. Check "
-            "that `log.item` holds one item's id, and not a row's id or several ids joined."
+            "that `log.item` holds an item's id, and not a row's. If a cell holds several, set "
+            "`log.item_separator`."
+        )
+
+
+def check_whole_items(log: Log, items: pa.Array, listed: pa.Array | None = None) -> None:
+    """Stops where the item cells seem to hold baskets, and the config does not say."""
+    if log.item_separator is None and (mark := basket_separator(items, listed)):
+        example = items.filter(pc.match_substring(items, mark))[0].as_py()
+        raise UserError(
+            f"Column {log.item!r} of {log.path} seems to hold several items in a cell, such as "
+            f"{example[:100]!r}. Set `log.item_separator: {json.dumps(mark)}` to split them, or "
+            '`log.item_separator: ""` if each cell is one item.'
         )
 
 
@@ -101,5 +115,6 @@ def check_catalogue_match(log_items: pa.Array, catalogue_ids: pa.Array, path: st
     raise UserError(
         f"Only {known.sum():,} of the log's {len(log_items):,} items are in {path}.\n"
         f"  The log has:       {in_log}\n  The catalogue has: {in_catalogue}\n"
-        "Check that `log.item` and `items.id` hold the same ids, leading zeros included."
+        "Check that `log.item` and `items.id` hold the same ids, leading zeros included. "
+        "If a cell of the log holds several, set `log.item_separator`."
     )

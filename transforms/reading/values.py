@@ -14,6 +14,7 @@ _MISSING = pa.array(["na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "
 _TRUE = pa.array(["1", "true", "t", "yes", "y"])
 _FALSE = pa.array(["0", "false", "f", "no", "n", "-1"])
 _SCIENTIFIC = r"^\d([.,]\d+)?[eE]\+\d\d?$|^\d\.\d+[eE]\d\d?$"
+_WHOLE = r"^(-?\d+)(\.0+|,00?)$|^(0)E-\d+$"  # A decimal zero is spelled like 0E-9.
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _BRACKETED = """coalesce(
     CASE WHEN json_valid(cell) THEN json_extract_string(cell, '$[*]') END,
@@ -78,7 +79,7 @@ def ids(cells: pa.Array) -> Parsed:
     if pc.all(pc.ascii_is_alnum(words), min_count=0).as_py():
         return Parsed(words, np.zeros(len(cells), bool))
     encoded = words.dictionary_encode()
-    whole = pc.replace_substring_regex(encoded.dictionary, r"^(-?\d+)(\.0+|,00?)$", r"\1")
+    whole = pc.replace_substring_regex(encoded.dictionary, _WHOLE, r"\1\3")
     rounded = np.zeros(len(whole), bool)
     if (floats := matches(whole, _SCIENTIFIC)).any():
         spelled = pc.replace_substring(whole.filter(floats), ",", ".")

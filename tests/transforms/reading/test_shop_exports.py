@@ -7,7 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from configs.errors import UserError
 from configs.sections.tables import Log
+from transforms.reading import Piece, read_log
 from transforms.reading.elements import basket_separator
 from transforms.reading.guests import placeholders
 
@@ -150,3 +152,38 @@ def test_keys_that_change_no_row_leave_the_fingerprint_alone():
     assert not {"guests", "item_separator"} & plain.keys()
     assert Log(**log | {"time": ["t"], "item_separator": ""}).row_settings() == plain
     assert Log(**log, guests=[]).row_settings() != plain
+
+
+def test_a_file_from_before_a_column_has_its_default(save):
+    path = save("id,item,day\n7,a,2024-03-14\n")
+    context = {"tags": {"type": "multi_hot", "weights": "w"}, "v": {"type": "vector"}}
+    context |= {"n": {"type": "numeric"}, "device": {"type": "categorical"}}
+    added = {"label": "clicked", "event": "type", "session": "visit", "seed_item": "page"}
+    added |= {"reward": "type", "rewards": {"buy": 5}, "context": context}
+    added |= {"where": "status == paid", "dislike": "mood != happy"}
+    log = Log(path=path, user=["account", "id"], item="item", time=["day", "clock"], **added)
+    (batch,) = read_log(Piece(path), log, lenient=True)
+    (row,) = batch.rows.to_pylist()
+    filled = {"user": "7", "item": "a", "time": utc("2024-03-14"), "reward": 1, "label": True}
+    assert {name: cell for name, cell in row.items() if cell} == filled
+    assert {"account", "clock", "clicked", "status", "mood", "w"} < set(batch.lacks)
+    with pytest.raises(UserError, match="no column 'account'"):
+        next(read_log(Piece(path), log))
+    with pytest.raises(UserError, match="no column 'account'"):
+        next(read_log(Piece(path), log.model_copy(update={"user": ("account", "b")}), True))
+
+
+def test_the_catalogue_says_what_is_one_item():
+    cells = pa.array(["Salt, Pepper", "Pepper, Salt", "Salt"])
+    assert basket_separator(cells, listed=cells) is None
+    cells = pa.array(["Jam, Oil", "Tea, Rye"])
+    assert basket_separator(cells) is None
+    assert basket_separator(cells, listed=pa.array(["Jam", "Oil", "Tea", "Rye"])) == ","
+
+
+def test_release_dates_from_a_spreadsheet_ask_for_their_format(catalogue):
+    content = "id,released\na,44259\nb,25000\nc,\n"
+    with pytest.raises(UserError, match="`time_format: spreadsheet`"):
+        catalogue(content, released="released")
+    rows = catalogue(content, released="released", time_format="spreadsheet").rows
+    assert rows["released"].to_pylist() == [2021, 1968, None]
