@@ -6,17 +6,19 @@ before it publishes, which also costs the reading of each batch nothing.
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from configs.config import Config
 from configs.errors import UserError
 from configs.sections.tables import Log
+from pipeline.preprocess.repair import unread
 from transforms.arrays import whole
 from transforms.reading import Piece, SourceFile, guests, read_log
 from transforms.reading.rules import check_whole_items
 from transforms.runtime.progress import say
-from transforms.storage.events import UNREAD, Segment, Source, rows_by_day
+from transforms.storage.events import Segment, Source, rows_by_day
 from transforms.storage.manifest import Manifest
 from transforms.storage.store import Store
 
@@ -66,7 +68,7 @@ def _older_files_lack(log: Log, new: list[Source], current: list[Source]) -> lis
     notes = []
     for column in sorted({name for source in new for name in _lacks(source)}):
         having = [each for each in current if each.segments and column not in _lacks(each)]
-        first = min(having, key=lambda source: max(source.totals), default=None)
+        first = min(having, key=_middle_day, default=None)
         lacking = [source for source in new if column in _lacks(source)]
         for source in lacking:
             if not first or _is_newer(source, first):
@@ -87,10 +89,16 @@ def _lacks(source: Source) -> set[str]:
 
 def _is_newer(source: Source, other: Source) -> bool:
     """By their events. Among the files of one day, the name and the time of writing must agree."""
-    day, other_day = max(source.totals), max(other.totals)
+    day, other_day = _middle_day(source), _middle_day(other)
     if day != other_day:
         return day > other_day
     return source.path > other.path and source.modified >= other.modified
+
+
+def _middle_day(source: Source) -> int:
+    """That of its median row, which a few stray dates do not move."""
+    days, rows = zip(*rows_by_day(source.totals).items(), strict=True)
+    return days[np.searchsorted(np.cumsum(rows), sum(rows) / 2)]
 
 
 def _sample(new: list[Source], earlier: list[Source], store: Store) -> pa.Table:
@@ -132,7 +140,7 @@ def _to_read_again(
         users = (store.read(part.file, ["user"])[0] for part in source.segments if source.is_used)
         rows = sum(len(each.filter(pc.is_in(each, pa.array(found)))) for each in users)
         if rows and source.is_current and stamps.get(source.path) == (source.size, source.modified):
-            result.append(Source(source.path, UNREAD, 0, version=source.version))
+            result.append(unread(source))
         else:
             result.append(source)
             kept += rows
