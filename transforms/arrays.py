@@ -66,17 +66,3 @@ def positions_in(ids: pa.Array | pa.ChunkedArray, known: pa.Array) -> np.ndarray
     positions = np.full(len(encoded.dictionary) + 1, -1, np.int32)
     positions[matches[found]] = found
     return positions[encoded.indices.fill_null(-1).to_numpy()]
-
-
-class ByUser:
-    """Events in order of time, regrouped so that each user's earlier ones are one range."""
-
-    def __init__(self, user: np.ndarray, time: np.ndarray) -> None:
-        self.order, self._time = stable_order(user), time
-        # "Before a time" is "before a row", which packs with a user into one sorted key.
-        self._keys = user[self.order].astype(np.int64) << 32 | self.order
-
-    def before(self, users: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """[2, n]: where in `order` each user's events strictly before the time start and stop."""
-        first = users.astype(np.int64) << 32
-        return np.searchsorted(self._keys, [first, first | np.searchsorted(self._time, times)])

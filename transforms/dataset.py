@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 from configs.errors import UserError
 from configs.section import fingerprint
 from transforms.activity import Activity
-from transforms.arrays import ByUser, whole, windows
+from transforms.arrays import whole, windows
 from transforms.columns import Bags, Catalogue, Entities, Interactions
 from transforms.entities import bags_of, catalogue_of
 from transforms.holdout import Tail, boundaries
+from transforms.pasts import LONG_AGO, Pasts
 from transforms.storage.manifest import Manifest, day_name
 from transforms.storage.store import Store, Stored
 
@@ -135,12 +136,16 @@ class Dataset:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Row splits and items: each user's positives strictly before the time, oldest first."""
         users = np.asarray(users, np.int64)
-        times = np.full(len(users), _NEVER) if times is None else np.asarray(times, np.int64)
-        table = self._in_order(["time", "user", "item", "label"], None, None, users[users >= 0])
-        table = table.filter(table["label"])
-        by_user = ByUser(table["user"].to_numpy(), table["time"].to_numpy())
-        splits, rows = windows(*by_user.before(users, times))
-        return splits, table["item"].to_numpy()[by_user.order[rows]]
+        pasts = self.user_pasts(users[users >= 0])
+        splits, at = windows(*pasts.before(users, _NEVER if times is None else np.asarray(times)))
+        return splits, pasts.items[at]
+
+    def user_pasts(self, users: np.ndarray | None = None, since: int = LONG_AGO) -> Pasts:
+        """Of all users, or of these identities."""
+        names = ["user", "label", "item", "time", "repeat"] + ["event"] * bool(self.event_types)
+        tables = self._tables(self._columns, since, None, users)
+        batches = ({name: table[name].to_numpy() for name in names} for table in tables)
+        return replace(Pasts.of(batches), since=since)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_read_span"}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from transforms.arrays import first_of_run, run_starts, stable_order, windows
+from transforms.pasts import Pasts
 
 
 @dataclass(frozen=True)
@@ -45,16 +46,15 @@ def point_in_time(
     user -1 is nobody, who has no past. An item's upper 32 bits may hold the event's type, which
     the histories carry and repeats ignore.
     """
-    order = stable_order(user)
-    user, item, time = user[order], item[order], time[order]
-    positive = positive[order] & (user >= 0)
-    earlier = np.cumsum(positive, dtype=np.int32) - positive
-    stops = earlier[first_of_run(user, time)]
-    starts = np.maximum(earlier[first_of_run(user)], stops - length)
+    order = stable_order(user)  # In this order, the searches below read memory in turn.
+    user, item, time, positive = user[order], item[order], time[order], positive[order]
+    pasts = Pasts.of([{"user": user, "label": positive, "item": item, "time": time}])
+    starts, stops = pasts.before(user, time)
+    starts = np.maximum(starts, stops - length)
+    repeat = _repeats(user, item.astype(np.int32), time, positive & (user >= 0))
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
-    repeat = _repeats(user, item.astype(np.int32), time, positive)
-    return Histories(item[positive], starts[back], stops[back]), repeat[back]
+    return Histories(pasts.items, starts[back], stops[back]), repeat[back]
 
 
 def _repeats(

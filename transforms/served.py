@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 from google.protobuf.message import DecodeError
+from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 from tensorflow.python.saved_model.loader_impl import SavedModelLoader
 
 from configs.errors import UserError
 from transforms.runtime.environment import has_scann_op
+from transforms.storage import versions
 
 Request = Mapping[str, Any]
 """By input: an array, or a list with one value or one list for each row."""
@@ -21,10 +23,11 @@ _ON_THIS_THREAD = tf.compat.v1.RunOptions(inter_op_thread_pool=-1)
 
 
 class Served:
-    def __init__(self, folder: str, optimised: bool = True) -> None:
+    def __init__(self, folder: str, optimised: bool = True, with_past: bool = False) -> None:
         """`folder` is one version, on the local disk.
 
         TF Serving optimises the graph first, which makes a signature's first call far slower.
+        `with_past` adds the function `versions.PAST`, which a server must leave out.
         """
         if has_scann_op():
             import scann  # noqa: F401  Registers its op.
@@ -44,7 +47,10 @@ class Served:
             else:
                 mend = "is damaged. Delete it and run `towerline export`"
             raise UserError(f"The model in {folder} {mend}.") from error
-        self.signatures = model.signature_def
+        self.signatures = dict(model.signature_def)
+        if with_past and versions.PAST in model.collection_def:
+            (stored,) = model.collection_def[versions.PAST].bytes_list.value
+            self.signatures[versions.PAST] = SignatureDef.FromString(stored)
         self.specs = {
             signature: {
                 name: tf.TensorSpec(tensor.tensor_shape, tensor.dtype, tensor.name)

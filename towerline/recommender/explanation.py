@@ -3,9 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from towerline.recommender.pasts import Past, calls
+from transforms.version import Answer, Past
 
 HISTORY_ITEMS = 100
 """How many of the latest distinct items are tried, beside the explained item itself."""
@@ -26,17 +24,13 @@ class Explanation:
     history: dict[str, float]
 
 
-def explain(
-    item: str, past: Past, ask: Callable[[Sequence[Past]], dict[str, np.ndarray]]
-) -> Explanation:
+def explain(item: str, past: Past, ask: Callable[[Sequence[Past]], Answer]) -> Explanation:
     """`ask` calls the signature `explain` for this item, with one row for each past."""
-    answer = ask([past])
-    score, names = float(answer["score"][0]), [name.decode() for name in answer["signals"][0]]
     distinct = [each for each in dict.fromkeys(reversed(past.items)) if each]
     tried = [each for n, each in enumerate(distinct) if n < HISTORY_ITEMS or each == item]
-    falls: list[float] = []
-    for rows in calls(np.full(len(tried), len(past.items))):
-        falls += (score - ask([_without(past, tried[row]) for row in rows])["score"]).tolist()
+    answer = ask([past, *(_without(past, each) for each in tried)])
+    score, names = float(answer["score"][0]), [name.decode() for name in answer["signals"][0]]
+    falls = (score - answer["score"][1:]).tolist()
     signals = _highest_first(names, answer["effects"][0].tolist())
     return Explanation(item, score, signals, _highest_first(tried, falls))
 

@@ -1,7 +1,6 @@
 """The served version's item and user vectors, as Parquet files for a vector database."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -9,36 +8,26 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from configs.errors import UserError
-from towerline.recommender.pasts import StoredPasts, calls
-from towerline.recommender.requests import batch
 from trainer.export.release.publishing import has_attributes
 from trainer.export.release.record import Export
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 from transforms.storage import files, versions
-from transforms.storage.store import read_table
-
-if TYPE_CHECKING:
-    from transforms.served import Served
+from transforms.version import Version
 
 ITEMS_PER_CALL = 20_000
-USERS_PER_READ = 200_000
-TOWER_WIDTH = 100
-"""What a row of a request costs beyond its history."""
+USERS_PER_READ = 25_000
 
 
 def write_vectors(output: str, to: str) -> list[str]:
-    from transforms.served import Served
-
     version, dataset = versions.newest(output), Dataset.open(output)
     if not has_attributes(output, Export.of(output, versions.published(output)[-1])):
         raise UserError(
             f"An earlier release exported {version}, and it does not hold its items' features. "
             "The next model that `towerline run` publishes will hold them."
         )
-    with versions.on_local_disk(version) as folder:
-        model = Served(folder, optimised=False)
-    items = read_table(files.join(version, versions.ITEMS), ["id", "title"])
+    model = Version(version, output)
+    items = model.items
     catalogue = dataset.catalogue()  # A version also lists the items that it withholds.
     items = items.filter(pc.is_in(items["id"], catalogue.ids.filter(catalogue.active)))
     tables = {"items": _items(model, items), "users": _users(model, dataset)}
@@ -49,7 +38,7 @@ def write_vectors(output: str, to: str) -> list[str]:
     return paths
 
 
-def _items(model: "Served", items: pa.Table) -> Iterator[pa.Table]:
+def _items(model: Version, items: pa.Table) -> Iterator[pa.Table]:
     for start in range(0, len(items) or 1, ITEMS_PER_CALL):
         some = items.slice(start, ITEMS_PER_CALL)
         ids = some["id"].to_pylist() or [""]  # The model refuses a request of no rows.
@@ -57,18 +46,14 @@ def _items(model: "Served", items: pa.Table) -> Iterator[pa.Table]:
         yield some.append_column("vector", _column(vectors))
 
 
-def _users(model: "Served", dataset: Dataset) -> Iterator[pa.Table]:
+def _users(model: Version, dataset: Dataset) -> Iterator[pa.Table]:
     """From each user's whole past, with no context and no seed item."""
     users = [user for user in dataset.ids("users").to_pylist() if user]  # Erased users are "".
-    none = model.call("embed_query", {"user_id": [""]})["embedding"][:0]
     for start in range(0, len(users) or 1, USERS_PER_READ):
         some = users[start : start + USERS_PER_READ]
-        pasts, vectors = StoredPasts(dataset, some), [none]
-        for rows in calls(pasts.lengths + TOWER_WIDTH):
-            request = batch(some[rows.start : rows.stop], [pasts[row] for row in rows], {})
-            vectors.append(model.call("embed_query", request)["embedding"])
-        ids = pa.array(some, pa.large_string())
-        yield pa.table({"id": ids, "vector": _column(np.concatenate(vectors))})
+        asked = some or [""]
+        vectors = model.ask("embed_query", asked, model.pasts(asked), {})["embedding"][: len(some)]
+        yield pa.table({"id": pa.array(some, pa.large_string()), "vector": _column(vectors)})
 
 
 def _column(vectors: np.ndarray) -> pa.Array:

@@ -122,7 +122,7 @@ def assemble(
     write_table(str(folder / versions.ITEMS), items)
     if isinstance(index, LeafIndex):
         layout.write(folder, index.partition, tuning.ladders)
-    specs = {name: inputs for name, (_, inputs) in signatures.items()}
+    specs = {name: inputs for name, (_, inputs) in signatures.items() if name != versions.PAST}
     warming = warmup.requests(specs, items["id"][0].as_py(), k)
     warmup.write(folder, warming, catalogue.attributes.column_names)
     return tuning, expected

@@ -23,6 +23,8 @@ RECORD = "assets.extra/towerline.json"
 ITEMS = "assets.extra/items.parquet"
 """The catalogue's ids and titles, in the order of the index."""
 DISLIKES = "assets/dislikes.bin"
+PAST = "_past"
+"""The model's function for a user's stored past. It is no signature, so no server has it."""
 _STAGING = ".staging"
 
 Loaded = TypeVar("Loaded")

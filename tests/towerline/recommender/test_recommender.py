@@ -12,9 +12,12 @@ from hypothesis import strategies as st
 
 import towerline
 from configs.errors import UserError
-from towerline.recommender import arguments, pasts
+from towerline.recommender import arguments
 from transforms.dataset import Dataset
 from transforms.reading import values
+from transforms import version
+from transforms.served import Served
+from transforms.storage import versions
 
 
 @pytest.fixture(scope="module")
@@ -103,9 +106,10 @@ def test_recent_items_follow_the_stored_past(recommender):
 
 @pytest.mark.parametrize("holds_pasts", [True, False])
 def test_many_users_get_what_each_would_alone(recommender, monkeypatch, holds_pasts):
-    monkeypatch.setattr(pasts, "CELLS_PER_CALL", 2500)
+    monkeypatch.setattr(version, "CELLS_PER_CALL", 5000 if holds_pasts else 1000)
     if not holds_pasts:
-        monkeypatch.delitem(recommender._model.specs, "recommend_user", raising=False)
+        for name in ("recommend_user", "_past"):
+            monkeypatch.delitem(recommender._version.model.specs, name)
     users, asked = (
         ["u7", "stranger", "u1", "u7", "u2", "u3"],
         {"k": 40, "require": ["genres=genre1"]},
@@ -131,8 +135,32 @@ def test_a_history_is_the_users_events_in_order(recommender, finished_run):
 
 @given(st.lists(st.integers(1, 300_000), max_size=20))
 def test_calls_cover_every_row_and_stay_small(widths):
-    runs = list(pasts.calls(np.array(widths)))
+    runs = [range(run.start, run.stop) for run in version.calls(widths)]
     assert [row for run in runs for row in run] == list(range(len(widths)))
     assert all(before.stop == after.start for before, after in pairwise(runs))
     for run in runs:
-        assert len(run) == 1 or len(run) * max(widths[row] for row in run) <= pasts.CELLS_PER_CALL
+        assert len(run) == 1 or len(run) * max(widths[row] for row in run) <= version.CELLS_PER_CALL
+
+
+def test_every_way_of_asking_goes_by_the_served_versions_pasts(project, later_days, tmp_path):
+    """The data set is ahead of the served version, as after a refused export."""
+    user = later_days[13]["user_id"].mode()[0]
+
+    def answers():
+        recommender = towerline.Recommender.load(project.config)
+        batch = pd.read_parquet(towerline.batch(project.config, tmp_path / "top", k=5))
+        (best, *_) = listed = recommender.recommend(user, k=5)
+        assert batch[batch["user"] == user]["item"].tolist() == [each.item for each in listed]
+        assert recommender.explain(best.item, user).score == pytest.approx(best.score, abs=1e-4)
+        return listed, recommender.embed_query(user), len(recommender.history(user))
+
+    *before, events = answers()
+    project.deliver(13, later_days[13])
+    towerline.preprocess(project.config)
+    *after, more_events = answers()
+    assert more_events > events
+    assert after == before
+
+
+def test_no_server_can_be_asked_for_a_users_past(finished_run):
+    assert versions.PAST not in Served(versions.newest(finished_run.output), False).signatures

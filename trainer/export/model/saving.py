@@ -45,6 +45,10 @@ def save(signatures: Mapping[str, Signature], owner: tf.Module, folder: Path) ->
             if name != argument:
                 inputs[name].CopyFrom(inputs[argument])
                 del inputs[argument]
+    graph = saved.meta_graphs[0]
+    if versions.PAST in graph.signature_def:  # A server must not hand out a user's past.
+        hidden = graph.signature_def.pop(versions.PAST).SerializeToString(deterministic=True)
+        graph.collection_def[versions.PAST].bytes_list.value.append(hidden)
     path.write_bytes(saved.SerializeToString(deterministic=True))
     (folder / "fingerprint.pb").unlink()
 

@@ -16,6 +16,7 @@ from trainer.export.model.spelling import respelled
 from trainer.model.frozen import FrozenTowers, Query
 from trainer.ops.ranges import column
 from transforms.features.graph import FeatureTransform
+from transforms.storage import versions
 
 ONE, LIST = spec(1, tf.string), spec(2, tf.string)
 FILTERS = {"k": spec(1), "exclude": LIST, "require": LIST}
@@ -43,6 +44,7 @@ class Model(tf.Module):
         query = self._query_specs()
         self._query = step(self._read, [query])
         self._rows = step(lambda ids: ranker.listing.rows(towers.identify(ids)), [LIST])
+        self._stored = step(self._stored_history, [ONE])
         self._recommended = traced(self._recommend, [query, *FILTERS.values()])
 
     def by_name(self) -> dict[str, Signature]:
@@ -58,6 +60,7 @@ class Model(tf.Module):
         }
         if self.pasts:
             inputs["recommend_user"] = {RECENT.get(n, n): s for n, s in query.items()} | FILTERS
+            inputs[versions.PAST] = {"user_id": ONE}
         return {name: (partial(self._call, name, specs), specs) for name, specs in inputs.items()}
 
     def serving_default(self, request: Tensors) -> Tensors:
@@ -69,7 +72,7 @@ class Model(tf.Module):
         return self._recommended(query, *(request[name] for name in FILTERS))
 
     def recommend_user(self, request: Tensors) -> Tensors:
-        stored = step(self._past)(request["user_id"])
+        stored = self._stored(request["user_id"])
         whole = {name: tf.concat([past, request[RECENT[name]]], 1) for name, past in stored.items()}
         return self.recommend_filtered(request | whole)
 
@@ -110,7 +113,21 @@ class Model(tf.Module):
         context = self.context(request) if self.context else None
         return self.towers.read(request["user_id"], request["history"], seed_item, context, events)
 
-    def _past(self, user_id: tf.Tensor) -> Tensors:
+    def _past(self, request: Tensors) -> Tensors:
+        """The stored pasts end to end, and their `lengths`."""
+        stored = self._stored(request["user_id"])
+        cells = tf.where(stored["history"] != "")
+        items = tf.gather_nd(stored["history"], cells)
+        typed = "history_events" in stored
+        return {
+            "lengths": tf.math.count_nonzero(stored["history"], 1),
+            "items": items,
+            "events": tf.gather_nd(stored["history_events"], cells)
+            if typed
+            else tf.zeros_like(items),
+        }
+
+    def _stored_history(self, user_id: tf.Tensor) -> Tensors:
         """The stored part of each user's history, as a caller would have sent it."""
         assert self.pasts is not None
         items, *types = self.pasts.of(self.towers.identify_user(user_id))
