@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 import towerline
 from configs.errors import UserError
 from towerline.recommender import arguments
+from transforms import version
 from transforms.dataset import Dataset
 from transforms.reading import values
-from transforms import version
 from transforms.served import Served
 from transforms.storage import versions
 

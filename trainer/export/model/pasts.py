@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from configs.sections.serving import MAX_WIDTH
+from trainer.export.model.checks import bounded
 from trainer.inputs.pasts import Pasts
 from trainer.model.variables import take
 from trainer.ops.ranges import column
@@ -35,7 +36,8 @@ class StoredPasts(tf.Module):
         users = tf.where(users < self.users, users, -1)  # The later ones have no events.
         bounds = tf.cast(take(self.splits, tf.add(column(users), [1, 2])), tf.int64)
         starts, ends = tf.split(bounds, 2, axis=1)
-        places = starts + tf.range(1, tf.reduce_max(ends - starts) + 1)
+        width = bounded(tf.reduce_max(ends - starts), tf.size(users), "The users' stored pasts")
+        places = starts + tf.range(1, width + 1)
         places *= tf.cast(places <= ends, tf.int64)
         return [tf.cast(take(values, places), tf.int32) - 1 for values in self.columns]
 
