@@ -12,7 +12,7 @@ from pipeline.events.withdrawals import log_columns
 from pipeline.preprocess import folder
 from pipeline.preprocess.repair import started_again, unbuilt, unread, without_damage
 from pipeline.preprocess.work import Work, entity_tables, features_of
-from transforms.reading import NoFiles, SourceFile, list_files
+from transforms.reading import NoFiles, SourceFile, guests, list_files
 from transforms.storage import delta
 from transforms.storage.events import UNREAD, Source
 from transforms.storage.manifest import Manifest
@@ -48,7 +48,7 @@ def find_changes(config: Config, read_log: bool = True, last: Manifest | None = 
     erased = blocklist.Blocklist.read(store.path(blocklist.NAME)) or blocklist.Blocklist()
     users = ["user", *log_columns(config.log, "user")]
     withdrawals = tuple(erased.scrubbed_rule(each, users) for each in last.withdrawals)
-    settings = _settings(config, erased)
+    settings = _settings(config, erased) | guests.carried_over(config.log, last.settings)
     if rules := [each.where for each in withdrawals if each.where]:
         settings["where"] = fingerprint(rules)
     raw = _raw_files(config, last, read_log)

@@ -24,6 +24,7 @@ class Segment:
     event_types: tuple[str, ...] = ()
     withdrawn: Totals = field(default_factory=dict)  # the rows that a `where` withdrawal covers
     disliked: Totals = field(default_factory=dict)  # the rows that are dislikes, and so no events
+    lacks: tuple[str, ...] = ()  # the config's columns that the file did not have yet
 
     @property
     def events(self) -> Totals:
