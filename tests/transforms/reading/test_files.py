@@ -226,3 +226,15 @@ def test_json_is_read_in_every_type_of_text(read, tmp_path, kind):
     assert pairs(read(tmp_path, item="p.sku")) == [('"a"', "7")]
     assert pairs(read(tmp_path, item="cart")) == [('"a"', "x"), ('"a"', "y")]
     assert pairs(read(tmp_path, item="seen")) == [('"a"', '"a"')]
+
+
+def test_a_map_column_does_not_stop_the_others(read, tmp_path):
+    path, tags = (
+        str(tmp_path / "log.parquet"),
+        pa.array([[("a", 1)]], pa.map_(pa.string(), pa.int8())),
+    )
+    pq.write_table(pa.table({"user": ["a"], "item": [1], "tags": tags}), path)
+    assert pairs(read(path)) == [("a", "1")]
+    assert parquet.names(path, None) == ["user", "item"]
+    with pytest.raises(UserError, match=r"Column 'tags' of .* holds map<"):
+        read(path, item="tags")

@@ -40,7 +40,7 @@ def names(path: str, table: Table) -> list[str] | None:
     with _file(path) as file:
         first = _flat(pa.table(next(file.iter_batches(100), _no_rows(file))))
     return [
-        name for name in first.column_names if is_readable(_decoded(first[name].combine_chunks()))
+        name for name in first.column_names if _is_readable(_decoded(first[name].combine_chunks()))
     ]
 
 
@@ -65,7 +65,7 @@ def read(
             flat = _flat(pa.table(batch))
             columns = [_decoded(flat[name].combine_chunks(), name in instants) for name in stored]
             for name, column in zip(stored, columns, strict=True):
-                if not is_readable(column[:100]):
+                if not _is_readable(column[:100]):
                     raise UserError(
                         f"Column {name!r} of {path} holds {column.type}. "
                         f"Name one of its fields, as in `{name}.id`, or save it as text, numbers, "
@@ -100,13 +100,22 @@ def _flat(table: pa.Table) -> pa.Table:
     """Nested fields as columns named like `user.id`. A field of a list of records is a list."""
     table = _structs_flat(table)
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if is_list(cells := column.combine_chunks()) and pa.types.is_struct(cells.type.value_type):
+        if _is_list(cells := column.combine_chunks()) and pa.types.is_struct(cells.type.value_type):
             splits = np.r_[0, np.cumsum(lengths(cells))].astype(np.int32)
             fields = _structs_flat(pa.table({name: cells.flatten()}))
             for dotted, entries in zip(fields.column_names, fields.columns, strict=True):
                 lists = pa.ListArray.from_arrays(splits, _decoded(entries.combine_chunks()))
                 table = table.append_column(dotted, lists)
     return table
+
+
+def _is_readable(column: pa.Array) -> bool:
+    return not pa.types.is_map(column.type) and is_readable(column)
+
+
+def _is_list(column: pa.Array) -> bool:
+    is_view = isinstance(column, pa.ListViewArray | pa.LargeListViewArray)
+    return is_view or (is_list(column) and not pa.types.is_map(column.type))
 
 
 def _structs_flat(table: pa.Table) -> pa.Table:
@@ -119,7 +128,7 @@ def _decoded(column: pa.Array, is_utc: bool = False) -> pa.Array:
     """Arrow has several types for text and for lists, of which later steps know one each."""
     if pa.types.is_dictionary(column.type):
         return _decoded(column.dictionary_decode(), is_utc)
-    if is_list(column) or isinstance(column, pa.ListViewArray | pa.LargeListViewArray):
+    if _is_list(column):
         splits = np.r_[0, np.cumsum(lengths(column))].astype(np.int32)
         entries = _decoded(column.flatten(), is_utc)
         return pa.ListArray.from_arrays(splits, entries, mask=column.is_null())
