@@ -79,7 +79,10 @@ def ids(cells: pa.Array) -> Parsed:
     if pc.all(pc.ascii_is_alnum(words), min_count=0).as_py():
         return Parsed(words, np.zeros(len(cells), bool))
     encoded = words.dictionary_encode()
-    whole = pc.replace_substring_regex(encoded.dictionary, _WHOLE, r"\1\3")
+    distinct = encoded.dictionary
+    if pc.any(pc.ends_with(distinct, "\0")).as_py():  # It pads a field of fixed width.
+        distinct = texts(pc.utf8_rtrim(distinct, "\0"))
+    whole = pc.replace_substring_regex(distinct, _WHOLE, r"\1\3")
     rounded = np.zeros(len(whole), bool)
     if (floats := matches(whole, _SCIENTIFIC)).any():
         spelled = pc.replace_substring(whole.filter(floats), ",", ".")

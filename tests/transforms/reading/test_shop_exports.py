@@ -187,3 +187,9 @@ def test_release_dates_from_a_spreadsheet_ask_for_their_format(catalogue):
         catalogue(content, released="released")
     rows = catalogue(content, released="released", time_format="spreadsheet").rows
     assert rows["released"].to_pylist() == [2021, 1968, None]
+
+
+def test_ids_of_a_fixed_width_lose_their_padding(tmp_path, read):
+    items = pa.array([b"ab\0\0", b"abcd", b"\0\0\0\0"], pa.binary(4))
+    pq.write_table(pa.table({"user": ["u"] * 3, "item": items}), tmp_path / "log.parquet")
+    assert read(tmp_path / "log.parquet").rows["item"].to_pylist() == ["ab", "abcd"]
