@@ -180,6 +180,8 @@ def test_an_optional_column_is_absent_from_the_files_that_lack_it(save, tmp_path
     assert found(save("user,Kind\nb,buy\n")) == [{"user": ["b"], "kind": ["buy"]}]
     path = save('{"user": "a"}\n{"user": "b", "kind": "buy"}\n', "log.jsonl")
     assert found(path) == [{"user": ["a"]}, {"user": ["b"], "kind": ["buy"]}]
+    path = save('user\tp\na\t{"b": 1}\nb\t{"a": 2}\n')
+    assert found(path) == [{"user": ["a"]}, {"user": ["b"], "p.a": ["2"]}]
 
 
 @pytest.mark.parametrize(

@@ -94,9 +94,9 @@ def read_cells(
         columns = dict(cells.columns)
         for name, value in given.items():
             columns[name] = pa.repeat(pa.scalar(value, pa.string()), len(cells.rows))
-        for parent in known:
-            known[parent] = known[parent] or fields_of(parent, columns[parent], piece.path)
         for name, parent in parents.items():
+            if plain(name) not in map(plain, known[parent]):  # It may begin later in the file.
+                known[parent] |= fields_of(parent, columns[parent], piece.path)
             pointer = nested.chosen([name], may_lack, known[parent], piece.path).get(name)
             if pointer or name not in may_lack:
                 columns[name] = nested.field(columns[parent], pointer)
