@@ -8,10 +8,17 @@ import numpy as np
 from benchmarks.timing import table
 from trainer.similar.model import Evidence, Model
 from trainer.similar.signals import Own
-from transforms.cooccurrence.counts import count_pairs
-from transforms.cooccurrence.sessions import session_matrix
+from transforms.cooccurrence.counts import PairCounts
+from transforms.cooccurrence.sessions import SameSession
 
 ITEMS, TOPICS = 60, 6
+
+
+def count_pairs(rule: SameSession, sessions: np.ndarray, items: np.ndarray) -> PairCounts:
+    """What the Beam job would store, for events that are in memory."""
+    counter = rule.counter(sessions, items)
+    pairs = counter.count(np.arange(rule.items))
+    return PairCounts(rule.strongest(pairs, counter.totals), counter.totals)
 
 
 @dataclass(frozen=True)
@@ -36,8 +43,7 @@ class World:
     def observe(self, sessions: int, rng: np.random.Generator) -> Evidence:
         chances = (self.wanted * self.propensity).astype(np.float32)
         seen = rng.random((sessions, ITEMS), np.float32) < chances[rng.choice(TOPICS, sessions)]
-        matrix = session_matrix(*np.nonzero(seen), ITEMS, most_items=ITEMS, seed=0)
-        counts = count_pairs(matrix, range(ITEMS), neighbours=ITEMS)
+        counts = count_pairs(SameSession(ITEMS, ITEMS, ITEMS, seed=0), *np.nonzero(seen))
         return Evidence(counts, np.arange(ITEMS), {"release year": self.released})
 
 

@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.similar.baselines import LOG_ONLY, Baseline
+from benchmarks.similar.consistency import count_pairs
 from benchmarks.similar.films import write_films
 from benchmarks.timing import table
 from configs.config import Config
@@ -30,8 +31,7 @@ from trainer.similar.metrics import METRICS, by_seed, cross_validated, estimates
 from trainer.similar.model import Evidence, Model
 from trainer.similar.sampling import Contest, contests
 from trainer.training.stage import train
-from transforms.cooccurrence.counts import count_pairs
-from transforms.cooccurrence.sessions import session_matrix
+from transforms.cooccurrence.sessions import SameSession
 from transforms.dataset import Dataset
 
 HIGHER_IS_BETTER = np.array([1, 1, 1, -1])
@@ -104,8 +104,8 @@ def compare(config: Config, baselines: Iterable[str]) -> tuple[dict[str, np.ndar
     evidence = gather(config, dataset, catalogue)
     labels = match(read_judgements(config.similar.labels), catalogue.ids, evidence.candidates)
     items = len(catalogue.ids)
-    whole = session_matrix(events.session, events.item, items, most_items=items, seed=SEED)
-    sessions = csr_matrix(whole, dtype=np.float32)
+    rule = SameSession(items, width=300, most_items=items, seed=SEED)
+    sessions = csr_matrix(rule.counter(events.session, events.item).sessions, dtype=np.float32)
     results = {name: tuned(LOG_ONLY[name], sessions, labels) for name in baselines}
     results["Supervised, same signals"] = supervised(Model.of(evidence, "default"), labels)
     results["towerline, preset: paper"] = fitted(evidence, labels, "paper")
@@ -113,7 +113,7 @@ def compare(config: Config, baselines: Iterable[str]) -> tuple[dict[str, np.ndar
         replace(evidence, features={}, tastes=None), labels
     )
     results["towerline, no towers"] = fitted(replace(evidence, tastes=None), labels)
-    pruned = count_pairs(whole, range(items), neighbours=300)
+    pruned = count_pairs(rule, events.session, events.item)
     results["towerline, 300 pairs an item"] = fitted(replace(evidence, counts=pruned), labels)
     results["towerline, 50 labelled seeds"] = fitted(evidence, labels, seeds=50)
     results["towerline"] = fitted(evidence, labels)

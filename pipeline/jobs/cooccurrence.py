@@ -1,67 +1,57 @@
-"""The Beam jobs that count pairs of items: within a session, and close together in time.
+"""The Beam job that counts pairs of items, by any `PairRule`.
 
-Both gather the events by session or by user, and then count one range of items in each task.
+It groups the events into parts of whole users or sessions, counts within each part, and sums the
+parts' counts by range of items. A worker holds one part, or one range.
 """
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
-from operator import itemgetter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+from operator import add, itemgetter
 
 import apache_beam as beam
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from configs.config import Config
-from pipeline.runner import beam_job
-from transforms.arrays import groups, stable_order
-from transforms.cooccurrence import neighbours
-from transforms.cooccurrence.counts import count_pairs
-from transforms.cooccurrence.neighbours import Neighbours, PairCounter, Sequences
-from transforms.cooccurrence.sessions import memberships, session_matrix
-from transforms.cooccurrence.stored import StoredCounts, counts_fingerprint
-from transforms.cooccurrence.stored_neighbours import StoredNeighbours
+from pipeline.runner import LocalRunner, beam_job
+from transforms.arrays import groups
+from transforms.cooccurrence.counts import PairCounter, PairRule, item_ranges
+from transforms.cooccurrence.neighbours import CloseInTime, reach, width
+from transforms.cooccurrence.sessions import SameSession
+from transforms.cooccurrence.stored import (
+    StoredCounts,
+    StoredNeighbours,
+    StoredPairs,
+    counts_fingerprint,
+)
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
-from transforms.storage import files
 
 EVENTS_A_PART = 1_000_000
-SEEDS_A_FILE = 5000
 FEWEST_NEIGHBOURS = 100
 
-Members = tuple[np.ndarray, np.ndarray]
-"""Sessions, and the item that each holds."""
+Bounds = tuple[int, int]
+"""The start and stop of a period, or of a range of items."""
+EventBatch = tuple[tuple[int, int], list[np.ndarray]]
+"""A batch's place in the log, and the columns of its events that belong to one part."""
 
 
 def count(config: Config, beam_flags: Sequence[str] = ()) -> None:
-    """Counts over the whole data set, unless the stored counts are current."""
+    """Counts the sessions that hold each pair, unless the stored counts are current."""
     dataset = Dataset.open(config.output)
     if StoredCounts.current(config, dataset):
         return
     say("Counting co-occurrences.")
-    output, items = config.output, len(dataset.ids("items"))
-    stored = StoredCounts(
-        fingerprint=counts_fingerprint(config, dataset),
-        lineage=dataset.lineage,
-        items=items,
-        seeds_per_file=SEEDS_A_FILE,
-    )
+    items = dataset.manifest.entities["items"].count
     kept = max(FEWEST_NEIGHBOURS, config.similar.pairs // items)
-    periods = _periods(dataset)
-    files.remove(stored.path(output))
-    files.remove(stored.folder(output))
-    with beam_job(beam_flags) as job:
-        sessions = (
-            job
-            | "Periods" >> beam.Create(periods)
-            | "ReadEvents" >> beam.FlatMap(_read, config.output, len(periods))
-            | "GroupSessions" >> beam.GroupByKey()
-            | "BoundSessions" >> beam.Map(_bound, config, items)
-        )
-        _ = (
-            job
-            | "SeedRanges" >> beam.Create([(seeds.start, seeds.stop) for seeds in stored.ranges()])
-            | "CountPairs" >> beam.Map(_count, beam.pvalue.AsList(sessions), kept, stored, output)
-        )
-    stored.write(stored.path(output))
+    rule = SameSession(items, kept, config.similar.session_items, config.seed)
+    fingerprint = counts_fingerprint(config, dataset)
+    stored = StoredCounts(fingerprint=fingerprint, items=items, lineage=dataset.lineage)
+    PairJob(rule, stored, config.output).run(dataset.days[-1].last_time + 1, beam_flags)
 
 
 def count_neighbours(config: Config, beam_flags: Sequence[str] = ()) -> None:
@@ -72,126 +62,98 @@ def count_neighbours(config: Config, beam_flags: Sequence[str] = ()) -> None:
     dataset = Dataset.open(config.output)
     if not config.model.rescores or StoredNeighbours.usable(dataset):
         return
-    until, periods = dataset.validation_from, _periods(dataset)
-    items = dataset.manifest.entities["items"].count
-    reach = neighbours.reach(dataset.manifest.rows_used)
-    with beam_job(beam_flags) as job:
-        sequences = (
-            job
-            | "Periods" >> beam.Create([(since, min(end, until)) for since, end in periods])
-            | "ReadEvents" >> beam.FlatMap(_read_by_user, config.output, len(periods))
-            | "GroupUsers" >> beam.GroupByKey()
-            | "SortUsers" >> beam.MapTuple(_sequences)
-        )
-        parts = beam.pvalue.AsList(sequences)
-        rows = (
-            job
-            | "Start" >> beam.Create([None])
-            | "ItemRanges" >> beam.FlatMap(_item_ranges, parts, items, reach)
-            | "ShareRanges" >> beam.Reshuffle()
-            | "CountPairs" >> beam.ParDo(_CountNeighbours(items, reach), parts)
-        )
-        _ = (
-            job
-            | "End" >> beam.Create([config.output])
-            | "Write" >> beam.Map(_write_neighbours, beam.pvalue.AsList(rows), until, items)
-        )
+    until, items = dataset.validation_from, dataset.manifest.entities["items"].count
+    rule = CloseInTime(items, width(items), reach(dataset.manifest.rows_used))
+    fingerprint = dataset.fingerprint_before(until)
+    stored = StoredNeighbours(fingerprint=fingerprint, items=items, until=until)
+    PairJob(rule, stored, config.output).run(until, beam_flags)
 
 
-def _read_by_user(
-    period: tuple[int, int], output: str, parts: int
-) -> Iterator[tuple[int, tuple[int, np.ndarray]]]:
-    """Each element is a batch's first time, and its users, items, times and seed items."""
-    for events in Dataset.open(output).interaction_batches(*period):
-        columns = np.stack([events.user, events.item, events.time, events.seed_item])
-        for part, rows in groups(np.where(events.label, events.user % parts, -1)):
-            if part >= 0:
-                yield part, (int(events.time[rows[0]]), columns[:, rows])
+@dataclass(frozen=True)
+class PairJob:
+    rule: PairRule
+    stored: StoredPairs
+    output: str
+
+    def run(self, until: int, beam_flags: Sequence[str]) -> None:
+        """Counts the events before `until`, in place of what was stored."""
+        periods = _periods(Dataset.open(self.output), until)
+        self.stored.clear(self.output)
+        with beam_job(beam_flags) as job:
+            part_count = _part_count(job, len(periods))
+            parts = (
+                job
+                | "Periods" >> beam.Create(periods)
+                | "ReadEvents" >> beam.FlatMap(self._read, part_count)
+                | "GroupEvents" >> beam.GroupByKey()
+                | "Parts" >> beam.Values()
+            )
+            if part_count == 1:
+                _ = parts | "CountAndWrite" >> beam.Map(self._count_only_part)
+            else:
+                tally = beam.pvalue.AsSingleton(
+                    parts | "Tally" >> beam.Map(self._tally) | beam.CombineGlobally(sum)
+                )
+                _ = (
+                    parts
+                    | "CountPairs" >> beam.FlatMap(self._count_part, tally)
+                    | "GroupRanges" >> beam.GroupByKey()
+                    | "SumAndWrite" >> beam.Map(self._sum, tally)
+                )
+        self.stored.commit(self.output)
+
+    def _read(self, period: Bounds, part_count: int) -> Iterator[tuple[int, EventBatch]]:
+        """Sends all of a group's events to one part, whichever days they fall on."""
+        for number, events in enumerate(Dataset.open(self.output).interaction_batches(*period)):
+            group, columns = self.rule.columns(events)
+            for part, rows in groups(group % part_count):
+                yield part, ((period[0], number), [column[rows] for column in columns])
+
+    def _counter(self, part: Iterable[EventBatch]) -> PairCounter:
+        in_order = (columns for _, columns in sorted(part, key=itemgetter(0)))
+        return self.rule.counter(*map(np.concatenate, zip(*in_order, strict=True)))
+
+    def _tally(self, part: Iterable[EventBatch]) -> np.ndarray:
+        """[2, N]: each item's total, and the most entries that the part sends for it."""
+        counter = self._counter(part)
+        return np.array([counter.totals, counter.sizes], np.int64)
+
+    def _count_part(
+        self, part: Iterable[EventBatch], tally: np.ndarray
+    ) -> Iterator[tuple[Bounds, csr_array]]:
+        counter = self._counter(part)
+        for bounds in item_ranges(tally[1]):
+            yield bounds, counter.count(np.arange(*bounds))
+
+    def _sum(self, group: tuple[Bounds, Iterable[csr_array]], tally: np.ndarray) -> None:
+        bounds, counts = group
+        self._write(bounds, reduce(add, counts), tally[0])
+
+    def _count_only_part(self, part: Iterable[EventBatch]) -> None:
+        """Its counts are already the sums, so nothing more is shuffled."""
+        counter = self._counter(part)
+
+        def finish(bounds: Bounds) -> None:
+            self._write(bounds, counter.count(np.arange(*bounds)), counter.totals)
+
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            list(threads.map(finish, item_ranges(counter.sizes)))
+
+    def _write(self, bounds: Bounds, pairs: csr_array, totals: np.ndarray) -> None:
+        start, stop = bounds
+        kept = self.rule.strongest(pairs, totals)
+        self.stored.write_range(self.output, start, kept, totals[start:stop])
 
 
-def _sequences(part: int, batches: Iterable[tuple[int, np.ndarray]]) -> tuple[int, Sequences]:
-    columns = np.concatenate([each for _, each in sorted(batches, key=itemgetter(0))], 1)
-    user, item, time, seed_item = columns[:, stable_order(columns[0])]
-    known, item = user >= 0, item.astype(np.int32)
-    by_user = Sequences.of(user[known], item[known], time[known], known[known])
-    return part, Sequences.joined([by_user, Sequences.of_seeds(seed_item.astype(np.int32), item)])
+def _part_count(job: beam.Pipeline, periods: int) -> int:
+    """The local runner holds all that is grouped in one process. There, more parts would only add
+    their counts, which are many times the size of the events."""
+    return 1 if isinstance(job.runner, LocalRunner) else periods
 
 
-def _joined(parts: list[tuple[int, Sequences]]) -> Sequences:
-    # The order of the parts decides ties for the last places, so it must not be the runner's.
-    return Sequences.joined(part for _, part in sorted(parts, key=itemgetter(0)))
-
-
-def _item_ranges(
-    _: None, parts: list[tuple[int, Sequences]], items: int, reach: int
-) -> list[tuple[int, int]]:
-    return (
-        [(block.start, block.stop) for block in _joined(parts).blocks(items, reach)]
-        if parts
-        else []
-    )
-
-
-class _CountNeighbours(beam.DoFn):
-    def __init__(self, items: int, reach: int) -> None:
-        self.items, self.reach = items, reach
-        self.counter: PairCounter | None = None
-
-    def process(
-        self, block: tuple[int, int], parts: list[tuple[int, Sequences]]
-    ) -> Iterator[tuple[np.ndarray, ...]]:
-        if self.counter is None:
-            sequences = _joined(parts)
-            self.totals = neighbours.totals_of(sequences, self.items)
-            self.counter = PairCounter(sequences, self.totals, self.reach)
-        rows, pairs = self.counter.count(range(*block))
-        best = neighbours.strongest(pairs, self.totals, neighbours.width(self.items))
-        yield rows, *best, self.totals[rows]
-
-
-def _write_neighbours(
-    output: str, blocks: list[tuple[np.ndarray, ...]], until: int, items: int
-) -> None:
-    table = Neighbours.empty(items, neighbours.width(items))
-    for rows, *columns in blocks:
-        table.items[rows], table.counts[rows], table.totals[rows] = columns
-    StoredNeighbours.save(Dataset.open(output), until, table)
-
-
-def _periods(dataset: Dataset) -> list[tuple[int, int]]:
-    """Spans of whole days with about `EVENTS_A_PART` events, as (since, until)."""
-    before = np.cumsum([0, *(day.examples for day in dataset.days[:-1])])
-    firsts = np.unique(before // EVENTS_A_PART, return_index=True)[1]
-    starts = [dataset.days[day].first_time for day in firsts]
-    return list(zip(starts, [*starts[1:], dataset.days[-1].last_time + 1], strict=True))
-
-
-def _read(period: tuple[int, int], output: str, parts: int) -> Iterator[tuple[int, Members]]:
-    """Sends all of a session's events to one part, whichever days they fall on."""
-    for events in Dataset.open(output).interaction_batches(*period):
-        sessions, items = memberships(events)
-        owners = sessions % parts
-        for part in np.unique(owners).tolist():
-            yield part, (sessions[owners == part], items[owners == part])
-
-
-def _bound(
-    group: tuple[int, Iterable[Members]], config: Config, item_count: int
-) -> tuple[int, csr_array]:
-    part, members = group
-    sessions, items = map(np.concatenate, zip(*members, strict=True))
-    most = config.similar.session_items
-    return part, session_matrix(sessions, items, item_count, most, config.seed)
-
-
-def _count(
-    bounds: tuple[int, int],
-    parts: list[tuple[int, csr_array]],
-    kept: int,
-    stored: StoredCounts,
-    output: str,
-) -> None:
-    # The order of sessions decides ties for the last places, so it must not be the runner's.
-    sessions = vstack([part for _, part in sorted(parts, key=itemgetter(0))], format="csr")
-    seeds = range(*bounds)
-    stored.write_range(output, seeds, count_pairs(sessions, seeds, kept))
+def _periods(dataset: Dataset, until: int) -> list[Bounds]:
+    """Spans of whole days with about `EVENTS_A_PART` events, of which the last ends at `until`."""
+    days = [day for day in dataset.days if day.first_time < until]
+    examples = np.array([day.examples for day in days])
+    firsts = np.unique((np.cumsum(examples) - examples) // EVENTS_A_PART, return_index=True)[1]
+    return list(pairwise([*(days[first].first_time for first in firsts), until]))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from trainer.inputs.pasts import Pasts
-from trainer.training.checkpoint.archive import Arrays
 from transforms.arrays import windows
-from transforms.cooccurrence.neighbours import Neighbours, Sequences, reach, width
-from transforms.cooccurrence.stored_neighbours import StoredNeighbours
+from transforms.cooccurrence.neighbours import CloseInTime, Neighbours, reach, width
+from transforms.cooccurrence.stored import StoredNeighbours
 from transforms.dataset import Dataset
+from transforms.storage.arrays import Arrays
 
 
 class NeighbourCounts:
@@ -25,7 +25,7 @@ class NeighbourCounts:
         if state:
             self.until, table = int(state["until"]), table_in(state)
         elif (stored := StoredNeighbours.usable(dataset)) and stored.until <= first:
-            self.until, table = stored.until, stored.load(dataset)
+            self.until, table = stored.until, stored.load(dataset.store.root)
         else:
             self.until, table = dataset.days[0].first_time, Neighbours.empty(items, width(items))
         self.table = table.grown(items)
@@ -37,10 +37,15 @@ class NeighbourCounts:
         users = np.unique(events.user[events.label & (events.user >= 0)])
         (starts, middles), (_, stops) = (pasts.before(users, t) for t in (self.until, until))
         splits, at = windows(np.maximum(starts, middles - self._reach), stops)
-        user, times = np.repeat(users, np.diff(splits)), pasts.times[at]
-        by_user = Sequences.of(user, pasts.items[at], times, times >= self.until)
-        seeded = Sequences.of_seeds(events.seed_item[events.label], events.item[events.label])
-        self.table.add(Sequences.joined([by_user, seeded]), self._reach)
+        user, none = np.repeat(users, np.diff(splits)), np.full(len(at), -1, np.int32)
+        by_user = (user, pasts.items[at], pasts.times[at], none)
+        # Pasts hold no seed items, so the events that have one come again, as nobody's.
+        seeded = events.label & (events.seed_item >= 0)
+        nobody = np.full(seeded.sum(), -1)
+        by_seed = (nobody, events.item[seeded], events.time[seeded], events.seed_item[seeded])
+        items, kept = self.table.items.shape
+        rule = CloseInTime(items, kept, self._reach, since=self.until)
+        self.table.add(rule, *map(np.concatenate, zip(by_user, by_seed, strict=True)))
         self.until = until
 
     def state(self) -> Arrays:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from trainer.similar.signals import Gap, Own, Product, Shared, Signal, Together
-from transforms.cooccurrence.counts import Counts
+from transforms.cooccurrence.counts import PairCounts
 
 PSEUDO_COUNT = 0.5
 SCORES_AT_ONCE = 3_200_000
@@ -22,7 +22,7 @@ SCORES_AT_ONCE = 3_200_000
 class Evidence:
     """All that is known about the items. Arrays have a row for each identity."""
 
-    counts: Counts
+    counts: PairCounts
     candidates: np.ndarray
     """The identities that a list may hold, in ascending order."""
     years: Mapping[str, np.ndarray] = field(default_factory=dict)

@@ -16,8 +16,6 @@ class Cooccurring:
     title: str | None
     sessions: int
     """How many sessions hold both this item and the seed."""
-    share: float
-    """Their share of the seed's sessions."""
 
 
 def cooccurring(config: Config, item: str, k: int) -> list[Cooccurring]:
@@ -28,10 +26,10 @@ def cooccurring(config: Config, item: str, k: int) -> list[Cooccurring]:
     seed = pc.index(catalogue.ids, item).as_py()
     if not 0 <= seed < stored.items:
         return []
-    row, total = stored.row(config.output, seed)
+    row = stored.row(config.output, seed)
     order = np.argsort(-row.data, kind="stable")
     top = order[catalogue.active[row.indices[order]]][:k]
     return [
-        Cooccurring(catalogue.ids[other].as_py(), catalogue.titles[other].as_py(), n, n / total)
+        Cooccurring(catalogue.ids[other].as_py(), catalogue.titles[other].as_py(), n)
         for other, n in zip(row.indices[top].tolist(), row.data[top].tolist(), strict=True)
     ]

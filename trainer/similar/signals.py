@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from transforms.cooccurrence.counts import Counts
+from transforms.cooccurrence.counts import PairCounts
 
 COMMON = 1 / 32  # A token that this share of the items have is cheaper in a dense matmul.
 
@@ -59,7 +59,7 @@ class Together(Signal):
 
     Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
-    def __init__(self, candidates: np.ndarray, counts: Counts, formula: Formula) -> None:
+    def __init__(self, candidates: np.ndarray, counts: PairCounts, formula: Formula) -> None:
         super().__init__(candidates)
         self.counts, self.formula = counts, formula
         self.columns = np.full(len(counts.totals), -1, np.int32)

@@ -1,1 +1,1 @@
-"""How many sessions hold each pair of items."""
+"""Pairs of items that occur together: the rules for what is a pair, and the stored counts."""

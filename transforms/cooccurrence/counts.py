@@ -1,50 +1,57 @@
-"""n(s, c), the number of sessions that hold both a seed s and a candidate c."""
+"""What every count of pairs shares. A `PairRule` is all that differs between them.
+
+Events pair only within a group, such as a session or a user's past. So the log can be cut into
+parts of whole groups, and its counts are the sum of the parts' counts.
+"""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
 
-PAIRS_AT_ONCE = 10_000_000
+from transforms.arrays import run_starts
+from transforms.columns import Interactions
+
+PAIRS_AT_ONCE = 3_000_000
+ROW_BITS = 20  # A range's row numbers fit in so many bits.
 
 
 @dataclass(frozen=True)
-class Counts:
+class PairCounts:
     pairs: csr_array
-    """n(s, c), a row for each seed. The diagonal is empty."""
+    """A row for each item, and a column for each item that it may pair with, but never itself."""
     totals: np.ndarray
-    """n(c) for every item."""
+    """How often each row's item occurs."""
 
 
-def count_pairs(sessions: csr_array, seeds: range, neighbours: int) -> Counts:
-    """The exact counts of each seed's strongest pairs, `neighbours` of them at most."""
-    sessions = sessions.astype(np.int32)
-    totals = np.bincount(sessions.indices, minlength=sessions.shape[1]).astype(np.int32)
-    rarity = np.maximum(totals, 1).astype(np.float32) ** -0.5
-    by_seed = sessions[:, seeds.start : seeds.stop].T.tocsr()
-    items, counts = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
-    step = max(1, PAIRS_AT_ONCE // len(totals))
-    for start in range(0, len(seeds), step):
-        block = by_seed[start : start + step] @ sessions
-        for row, seed in enumerate(seeds[start : start + step]):
-            span = slice(*block.indptr[row : row + 2])
-            others = block.indices[span] != seed
-            met, together = block.indices[span][others], block.data[span][others]
-            kept = _strongest(together, rarity[met], neighbours)
-            items.append(met[kept])
-            counts.append(together[kept])
-    splits = np.cumsum([len(row) for row in items], dtype=np.int32)
-    parts = (np.concatenate(counts), np.concatenate(items), splits)
-    return Counts(csr_array(parts, shape=(len(seeds), len(totals))).sorted_indices(), totals)
+class PairCounter(Protocol):
+    """Some whole groups of events, indexed by item."""
+
+    totals: np.ndarray
+    """[N]: how often each item occurs."""
+    sizes: np.ndarray
+    """[N]: the most entries that each item's row can have."""
+
+    def count(self, items: np.ndarray) -> csr_array:
+        """These items' rows. Sums must be exact, or they would depend on how the log was cut."""
 
 
-def _strongest(counts: np.ndarray, rarity: np.ndarray, neighbours: int) -> np.ndarray:
-    """Half of the places go by count and the rest by cosine: count alone would keep only the
-    popular items, which are the bias that the model has to remove."""
-    if len(counts) <= neighbours:
-        return np.arange(len(counts))
-    by_count = -counts.astype(np.float32)
-    by_cosine = by_count * rarity
-    # Of equal counts the rarer item wins, as it does by cosine.
-    by_cosine[np.argpartition(by_count - rarity / 2, neighbours // 2)[: neighbours // 2]] = -np.inf
-    return np.argpartition(by_cosine, neighbours)[:neighbours]
+class PairRule(Protocol):
+    """Which events pair, with what weight, and which pairs are worth keeping."""
+
+    def columns(self, events: Interactions) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """The group of each event that counts, and the columns that `counter` needs of them."""
+
+    def counter(self, *columns: np.ndarray) -> PairCounter:
+        """From the columns of whole groups, oldest day first."""
+
+    def strongest(self, pairs: csr_array, totals: np.ndarray) -> csr_array:
+        """What is kept of whole rows. The order of a row's entries must not decide a tie."""
+
+
+def item_ranges(sizes: np.ndarray) -> list[tuple[int, int]]:
+    """The start and stop of ranges that cover all items, each with a bounded number of pairs."""
+    starts = run_starts(np.cumsum(sizes) // PAIRS_AT_ONCE, np.arange(len(sizes)) >> ROW_BITS)
+    return list(pairwise([*np.flatnonzero(starts).tolist(), len(sizes)]))

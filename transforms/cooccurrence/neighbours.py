@@ -1,8 +1,8 @@
 """For each item, the items that users have close to it in time, and those that they have next."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import reduce
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -10,10 +10,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse import csr_array, eye_array
 
 from transforms.arrays import run_starts, stable_order, windows
+from transforms.columns import Interactions
+from transforms.cooccurrence.counts import PAIRS_AT_ONCE, ROW_BITS, item_ranges
 
-PAIRS_AT_ONCE = 4_000_000
 AROUND_DECAY, AFTER_DECAY = 0.5, 1.5  # A pair that is s events apart weighs s ** −decay.
 SHRINKAGE = 5  # Added to each item's total, so that one chance meeting is no evidence.
+ITEM_BITS = 47 - ROW_BITS  # what is left of a sort key, beside a row and a strength
 
 
 def reach(events: int) -> int:
@@ -26,36 +28,89 @@ def width(items: int) -> int:
     return 64 if items <= 200_000 else 24
 
 
+class SequenceCounter:
+    """A count is complex: around an item, plus i times after it. So one sum adds both."""
+
+    def __init__(self, events: tuple[np.ndarray, ...], items: int, reach: int) -> None:
+        """`events` are users' sequences end to end: the item, whether the event starts a sequence,
+        whether it starts an instant, and whether it is new."""
+        item, starts_user, starts_instant, new = events
+        occurrences = np.bincount(item, minlength=items)
+        self.totals, self.sizes = np.bincount(item[new], minlength=items), 2 * reach * occurrences
+        self._by_item = stable_order(item).astype(np.int32)
+        self._splits, self._reach = np.append(0, np.cumsum(occurrences)), reach
+        user, instant = (np.cumsum(s, dtype=np.int32) for s in (starts_user, starts_instant))
+        # Row p of each holds the events from p − reach to p + reach. The padding is no user's.
+        self._near = [
+            sliding_window_view(np.pad(column, (reach, reach + 1)), 2 * reach + 1)
+            for column in (item, user, instant, new)
+        ]
+
+    def count(self, items: np.ndarray) -> csr_array:
+        splits, places = windows(self._splits[items], self._splits[items + 1])
+        at = self._by_item[places]
+        step = PAIRS_AT_ONCE // self._reach  # One popular item can have more pairs than fit.
+        starts = range(0, max(len(at), 1), step)
+        return reduce(add, (self._pairs(at[n : n + step], splits - n) for n in starts))
+
+    def _pairs(self, at: np.ndarray, splits: np.ndarray) -> csr_array:
+        """Row r sums the pairs of the events `at[splits[r]:splits[r + 1]]`."""
+        items, user, instant, new = (near[at] for near in self._near)
+        own, step = np.s_[:, self._reach, None], np.arange(-self._reach, self._reach + 1)
+        counts = (user == user[own]) & (items != items[own]) & np.where(step > 0, new, new[own])
+        apart = np.maximum(np.abs(step), 1).astype(np.float32)
+        # Weights of single precision have exact sums in double precision.
+        around = (apart**-AROUND_DECAY).astype(np.complex128)
+        weights = np.column_stack([around, around + 1j * apart**-AFTER_DECAY])  # [step, is later]
+        place = 2 * np.arange(len(step), dtype=np.int16) + (instant > instant[own])
+        splits = np.append(0, np.cumsum(counts.sum(1))).take(splits, mode="clip").astype(np.int32)
+        shape = (len(splits) - 1, len(self.totals))
+        pairs = csr_array((weights.ravel()[place[counts]], items[counts], splits), shape)
+        # A product adds up a row's repeated entries without sorting them.
+        return eye_array(shape[0], dtype=np.complex128, format="csr") @ pairs
+
+
 @dataclass(frozen=True)
-class Sequences:
-    """Users' events end to end, each user's oldest first. A pair counts if its later one is new."""
+class CloseInTime:
+    """Two of a user's events pair if they are at most `reach` events apart. So do a chosen item
+    and the one that was on screen, as a sequence of two."""
 
-    items: np.ndarray
-    starts_user: np.ndarray  # bool
-    starts_instant: np.ndarray  # bool
-    new: np.ndarray  # bool
+    items: int
+    width: int
+    reach: int
+    since: int = np.iinfo(np.int64).min
+    """A user's pairs that ended before this time have been counted already."""
 
-    @classmethod
-    def of(cls, user: np.ndarray, item: np.ndarray, time: np.ndarray, new: np.ndarray) -> Self:
-        """From events that are sorted by user, and then by time."""
-        return cls(item, run_starts(user), run_starts(user, time), new)
+    def columns(self, events: Interactions) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        # An event without a user is a group of its own, so any part will do for it.
+        group = np.where(events.user >= 0, events.user, events.session)
+        columns = (events.user, events.item, events.time, events.seed_item)
+        return group[events.label], tuple(column[events.label] for column in columns)
 
-    @classmethod
-    def of_seeds(cls, seed_item: np.ndarray, item: np.ndarray) -> Self:
-        """An item that was on screen comes just before the one that was chosen."""
-        items = np.stack([seed_item, item], 1)[seed_item >= 0].ravel()
-        first = np.arange(len(items)) % 2 == 0
-        return cls(items, first, *np.ones((2, len(items)), bool))
+    def counter(self, *columns: np.ndarray) -> SequenceCounter:
+        user, item, time, seed_item = columns
+        at = stable_order(user)[np.count_nonzero(user < 0) :]
+        by_user = (item[at], run_starts(user[at]), run_starts(time[at]), time[at] >= self.since)
+        shown = np.stack([seed_item, item], 1)[seed_item >= 0].ravel()
+        by_seed = (shown, np.arange(len(shown)) % 2 == 0, *np.ones((2, len(shown)), bool))
+        events = tuple(map(np.concatenate, zip(by_user, by_seed, strict=True)))
+        return SequenceCounter(events, self.items, self.reach)
 
-    @classmethod
-    def joined(cls, parts: Iterable[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
-
-    def blocks(self, items: int, reach: int) -> Iterator[range]:
-        """Ranges of items that each have a bounded number of pairs."""
-        pairs = np.cumsum(np.bincount(self.items, minlength=items)) * 2 * reach
-        starts = np.flatnonzero(run_starts(pairs // PAIRS_AT_ONCE, np.arange(items) >> 20))
-        return (range(*ends) for ends in pairwise([*starts.tolist(), items]))
+    def strongest(self, pairs: csr_array, totals: np.ndarray) -> csr_array:
+        """Each row's `width` strongest entries, strongest first. The lower item wins a tie."""
+        sizes, counts = np.diff(pairs.indptr), pairs.data.astype(np.complex64)
+        strength = (counts.real + 2 * counts.imag) * _rarity(totals).take(pairs.indices)
+        # One sort of packed keys: the row, the strength's leading 16 bits, and the item.
+        keys = np.repeat(np.arange(len(sizes)) << 16, sizes)
+        keys |= 0xFFFF - (strength.view(np.int32) >> 15)
+        keys <<= ITEM_BITS
+        keys |= pairs.indices
+        kept, filled = np.minimum(sizes, self.width), sizes > 0
+        last = np.sort(keys)[(pairs.indptr[:-1] + kept - 1)[filled]]
+        at = np.flatnonzero(keys <= np.repeat(last, sizes[filled]))
+        at = at[np.argsort(keys[at])]
+        splits = np.append(0, np.cumsum(kept)).astype(np.int32)
+        return csr_array((counts[at], pairs.indices[at], splits), pairs.shape)
 
 
 @dataclass(frozen=True)
@@ -63,7 +118,7 @@ class Neighbours:
     """Row i lists item i's strongest neighbours, strongest first, padded with -1."""
 
     items: np.ndarray  # [N, K] int32
-    counts: np.ndarray  # [N, K] complex64: around it, plus i times after it. So one sum adds both.
+    counts: np.ndarray  # [N, K] complex64: see `SequenceCounter`
     totals: np.ndarray  # [N] events
 
     @classmethod
@@ -78,18 +133,21 @@ class Neighbours:
         pairs = zip(vars(self).values(), vars(more).values(), strict=True)
         return Neighbours(*map(np.concatenate, pairs))
 
-    def add(self, sequences: Sequences, reach: int) -> None:
-        """Counts the new pairs in. Only the rows of their items change."""
-        self.totals[:] += totals_of(sequences, len(self.totals))
-        counter = PairCounter(sequences, self.totals, reach)
-        for block in sequences.blocks(len(self.totals), reach):
-            rows, pairs = counter.count(block)
-            known = self.items[rows] >= 0
-            splits = np.append(0, np.cumsum(known.sum(1)))
-            pairs += csr_array(
-                (self.counts[rows][known], self.items[rows][known], splits), pairs.shape
-            )
-            self.items[rows], self.counts[rows] = strongest(pairs, self.totals, self.items.shape[1])
+    def add(self, rule: CloseInTime, *columns: np.ndarray) -> None:
+        """Counts in the pairs of these events. Only the rows of their items change."""
+        counter = rule.counter(*columns)
+        self.totals[:] += counter.totals
+        for start, stop in item_ranges(counter.sizes):
+            rows = start + np.flatnonzero(counter.sizes[start:stop])
+            pairs = counter.count(rows) + self._pairs(rows)
+            self.put(rows, rule.strongest(pairs, self.totals))
+
+    def put(self, rows: np.ndarray, pairs: csr_array) -> None:
+        """Replaces these rows with those of `CloseInTime.strongest`."""
+        new = Neighbours.empty(len(rows), self.items.shape[1])
+        filled = np.arange(new.items.shape[1]) < np.diff(pairs.indptr)[:, None]
+        new.items[filled], new.counts[filled] = pairs.indices, pairs.data
+        self.items[rows], self.counts[rows] = new.items, new.counts
 
     def weights(self, rows: slice) -> np.ndarray:
         """[rows, K, 2] float32: the counts over the root of both items' totals, like a cosine."""
@@ -97,64 +155,11 @@ class Neighbours:
         weights = self.counts[rows] * (own * other)
         return weights[:, :, None].view(np.float32)
 
-
-def totals_of(sequences: Sequences, items: int) -> np.ndarray:
-    return np.bincount(sequences.items[sequences.new], minlength=items).astype(float)
-
-
-class PairCounter:
-    def __init__(self, sequences: Sequences, totals: np.ndarray, reach: int) -> None:
-        self._items, self._size, self._reach = sequences.items, len(totals), reach
-        user, instant = (
-            np.cumsum(s, dtype=np.int32) for s in (sequences.starts_user, sequences.starts_instant)
-        )
-        # Row p of each holds the events from p − reach to p + reach. The padding is no user's.
-        self._near = [
-            sliding_window_view(np.pad(column, (reach, reach + 1)), 2 * reach + 1)
-            for column in (sequences.items, user, instant, sequences.new)
-        ]
-
-    def count(self, block: range) -> tuple[np.ndarray, csr_array]:
-        """The block's items that occur, and their rows of complex counts."""
-        at = np.flatnonzero((self._items >= block.start) & (self._items < block.stop))
-        at = at[stable_order(self._items[at])]
-        rows = self._items[at][run_starts(self._items[at])]
-        total = csr_array((len(rows), self._size), dtype=np.complex64)
-        for some in np.array_split(at, 1 + len(at) * self._reach // PAIRS_AT_ONCE):
-            total += self._pairs(some, rows)
-        return rows, total
-
-    def _pairs(self, at: np.ndarray, rows: np.ndarray) -> csr_array:
-        reach = self._reach
-        items, user, instant, new = (near[at] for near in self._near)
-        own, step = np.s_[:, reach, None], np.arange(-reach, reach + 1)
-        counts = (user == user[own]) & (items != items[own]) & np.where(step > 0, new, new[own])
-        apart = np.maximum(np.abs(step), 1).astype(np.float32)
-        weights = np.empty(items.shape, np.complex64)
-        weights.real, weights.imag = (
-            apart**-AROUND_DECAY,
-            (instant > instant[own]) * apart**-AFTER_DECAY,
-        )
-        ends = np.append(0, np.cumsum(counts.sum(1)))
-        splits = ends[np.append(np.searchsorted(self._items[at], rows), len(at))].astype(np.int32)
-        pairs = csr_array((weights[counts], items[counts], splits), (len(rows), self._size))
-        # A product adds up a row's repeated entries without sorting them.
-        return eye_array(len(rows), dtype=np.complex64, format="csr") @ pairs
-
-
-def strongest(pairs: csr_array, totals: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's `width` strongest entries, as rows of `Neighbours.items` and `counts`."""
-    sizes, starts = np.diff(pairs.indptr), pairs.indptr[:-1]
-    strength = (pairs.data.real + 2 * pairs.data.imag) * _rarity(totals)[pairs.indices]
-    # One sort of packed keys: the row, the strength's leading 16 bits, and the place in the row.
-    keys = np.repeat((np.arange(len(sizes)) << 43) - starts, sizes) + np.arange(pairs.nnz)
-    keys |= (0xFFFF - (strength.view(np.int32) >> 15)).astype(np.int64) << 27
-    keys.sort()
-    kept = np.minimum(sizes, width)
-    at = np.repeat(starts, kept) + (keys[windows(starts, starts + kept)[1]] & (1 << 27) - 1)
-    best, filled = Neighbours.empty(len(sizes), width), np.arange(width) < kept[:, None]
-    best.items[filled], best.counts[filled] = pairs.indices[at], pairs.data[at]
-    return best.items, best.counts
+    def _pairs(self, rows: np.ndarray) -> csr_array:
+        filled = self.items[rows] >= 0
+        splits = np.append(0, np.cumsum(filled.sum(1))).astype(np.int32)
+        entries = (self.counts[rows][filled], self.items[rows][filled], splits)
+        return csr_array(entries, (len(rows), len(self.totals)))
 
 
 def _rarity(totals: np.ndarray) -> np.ndarray:

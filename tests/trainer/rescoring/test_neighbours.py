@@ -1,4 +1,5 @@
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,22 +7,22 @@ import pytest
 from pipeline.jobs import cooccurrence
 from trainer.inputs.pasts import Pasts
 from trainer.rescoring.neighbours import NeighbourCounts
-from transforms.cooccurrence import neighbours
-from transforms.cooccurrence.neighbours import Neighbours, Sequences
-from transforms.cooccurrence.stored_neighbours import StoredNeighbours
+from transforms.cooccurrence import counts, neighbours
+from transforms.cooccurrence.neighbours import CloseInTime, Neighbours
+from transforms.cooccurrence.stored import StoredNeighbours
 from transforms.dataset import Dataset
 
 
 def plain_counts(user, item, time, reach):
-    counts = Counter()
+    found = Counter()
     for a in range(len(user)):
         for b in range(a + 1, min(a + reach + 1, len(user))):
             if user[a] == user[b] and item[a] != item[b]:
-                counts[item[b], item[a]] += (b - a) ** -0.5
-                counts[item[a], item[b]] += (b - a) ** -0.5 + 1j * (time[b] > time[a]) * (
+                found[item[b], item[a]] += (b - a) ** -0.5
+                found[item[a], item[b]] += (b - a) ** -0.5 + 1j * (time[b] > time[a]) * (
                     b - a
                 ) ** -1.5
-    return counts
+    return found
 
 
 def entries(table):
@@ -44,12 +45,14 @@ def random_log(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_counting_in_instalments_and_small_blocks_gives_the_plain_counts(seed, monkeypatch):
-    monkeypatch.setattr(neighbours, "PAIRS_AT_ONCE", 50)
+    monkeypatch.setattr(neighbours, "PAIRS_AT_ONCE", 20)
+    monkeypatch.setattr(counts, "PAIRS_AT_ONCE", 200)
     user, item, time = random_log(seed)
     table = Neighbours.empty(12, 12)
     for since, until in ((0, 6), (6, 7), (7, 7), (7, 15)):
         known = time < until
-        table.add(Sequences.of(user[known], item[known], time[known], time[known] >= since), 3)
+        rule, no_seeds = CloseInTime(12, 12, reach=3, since=since), np.full(known.sum(), -1)
+        table.add(rule, user[known], item[known], time[known], no_seeds)
     assert entries(table) == pytest.approx(dict(plain_counts(user, item, time, 3)), rel=1e-5)
     assert table.totals.tolist() == np.bincount(item).tolist()
 
@@ -58,31 +61,29 @@ def test_an_item_keeps_its_strongest_neighbours_strongest_first():
     seeds = np.int32([0] * 9 + [4] * 200)
     chosen = np.int32([1] * 2 + [2] * 4 + [3] * 3 + [3] * 200)  # 3 goes with anything.
     table = Neighbours.empty(5, 2)
-    table.add(Sequences.of_seeds(seeds, chosen), 20)
+    table.add(CloseInTime(5, 2, reach=20), np.full(209, -1), chosen, np.zeros(209), seeds)
     assert table.items[0].tolist() == [2, 1]
     weights = table.weights(slice(None))
     assert weights[0, 0] == pytest.approx([4 / (14 * 9) ** 0.5] * 2)
     assert weights[2, 0] == pytest.approx([4 / (14 * 9) ** 0.5, 0])  # 0 never follows 2.
 
 
-def test_the_beam_job_counts_what_the_trainer_would(copied_run, monkeypatch):
+@pytest.mark.parametrize("parts", [1, 3])
+def test_the_beam_job_counts_what_the_trainer_would(copied_run, monkeypatch, parts):
+    monkeypatch.setattr(cooccurrence, "_part_count", lambda *_: parts)
     monkeypatch.setattr(cooccurrence, "EVENTS_A_PART", 2000)
-    monkeypatch.setattr(neighbours, "PAIRS_AT_ONCE", 50_000)
+    monkeypatch.setattr(counts, "PAIRS_AT_ONCE", 50_000)
     dataset = Dataset.open(copied_run.output)
-    StoredNeighbours.save(dataset, dataset.days[0].first_time, Neighbours.empty(150, 64))
-    by_trainer = NeighbourCounts(dataset, Pasts(dataset), 150, {}, dataset.test_from)
-    by_trainer.advance(dataset.validation_from)
-
-    with open(
-        StoredNeighbours.path(copied_run.output).replace("record.json", "table.npz"), "ab"
-    ) as file:
+    assert StoredNeighbours.usable(dataset)
+    with next(Path(copied_run.output, "neighbours").glob("*.npz")).open("ab") as file:
         file.write(b"damage")
     assert StoredNeighbours.usable(dataset) is None
+    by_trainer = NeighbourCounts(dataset, Pasts(dataset), 150, {}, dataset.test_from)
+    assert by_trainer.until == dataset.days[0].first_time
+    by_trainer.advance(dataset.validation_from)
+
     cooccurrence.count_neighbours(copied_run)
     by_beam = NeighbourCounts(dataset, Pasts(dataset), 150, {}, dataset.test_from)
     assert by_beam.until == dataset.validation_from
-    np.testing.assert_array_equal(by_beam.table.totals, by_trainer.table.totals)
-    ours, theirs = entries(by_beam.table), entries(by_trainer.table)
-    shared = ours.keys() & theirs.keys()  # Ties for the last places may fall either way.
-    assert len(shared) > 0.98 * len(ours) > 5000
-    assert [ours[pair] for pair in shared] == pytest.approx([theirs[p] for p in shared], rel=1e-4)
+    assert len(entries(by_beam.table)) > 5000
+    np.testing.assert_equal(vars(by_beam.table), vars(by_trainer.table))

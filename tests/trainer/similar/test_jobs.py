@@ -1,6 +1,7 @@
 """The counting job and the negatives' file, on real data sets."""
 
 import csv
+import tarfile
 from collections import Counter
 from pathlib import Path
 
@@ -9,10 +10,12 @@ import pytest
 
 from configs.config import Config
 from configs.errors import UserError
+from configs.loading import load
 from pipeline.jobs import cooccurrence
 from pipeline.jobs.negatives import Written, write_negatives
 from pipeline.preprocess.stage import preprocess
 from trainer.similar.raw import Cooccurring, cooccurring
+from transforms.cooccurrence import counts
 from transforms.cooccurrence.stored import StoredCounts
 from transforms.dataset import Dataset
 
@@ -33,9 +36,11 @@ def counted(config):
     return {(ids[seed], ids[item]): n for (seed, item), n in pairs.items()}
 
 
-def test_counts_do_not_depend_on_how_the_job_is_split(tmp_path, monkeypatch):
+@pytest.mark.parametrize("parts", [1, 3])
+def test_counts_do_not_depend_on_how_the_job_is_split(tmp_path, monkeypatch, parts):
+    monkeypatch.setattr(cooccurrence, "_part_count", lambda *_: parts)
     monkeypatch.setattr(cooccurrence, "EVENTS_A_PART", 100)
-    monkeypatch.setattr(cooccurrence, "SEEDS_A_FILE", 7)
+    monkeypatch.setattr(counts, "PAIRS_AT_ONCE", 100)
     events = np.random.default_rng(0).integers([30, 20, 9], size=(400, 3)).tolist()
     rows = [f"u{user},i{item},2024-01-0{day + 1}" for user, item, day in events]
     config = prepared(tmp_path, ["user,item,time", *rows], user="user", time="time")
@@ -43,10 +48,10 @@ def test_counts_do_not_depend_on_how_the_job_is_split(tmp_path, monkeypatch):
     expected = Counter((a, b) for u, a in held for v, b in held if u == v and a != b)
     assert counted(config) == expected
 
-    top, total = cooccurring(config, "i19", 3), sum(item == "i19" for _, item in held)
+    top = cooccurring(config, "i19", 3)
     most = sorted((n for (seed, _), n in expected.items() if seed == "i19"), reverse=True)
     assert [row.sessions for row in top] == most[:3]
-    assert top[0] == Cooccurring(top[0].item, None, expected["i19", top[0].item], most[0] / total)
+    assert top[0] == Cooccurring(top[0].item, None, expected["i19", top[0].item])
     assert cooccurring(config, "nothing", 3) == []
 
 
@@ -63,6 +68,21 @@ def test_sessions_replace_users_and_new_rows_are_counted(tmp_path):
     with pytest.raises(UserError, match="no current co-occurrence counts"):
         StoredCounts.required(config, Dataset.open(config.output))
     assert counted(config) == {("a", "b"): 2, ("b", "a"): 2}
+
+    next(record.parent.glob("*.npz")).unlink()
+    assert counted(config) == {("a", "b"): 2, ("b", "a"): 2}
+
+
+def test_released_counts_still_open_and_equal_new_ones(tmp_path):
+    with tarfile.open(Path(__file__).parents[2] / "released" / "format-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    config = load(tmp_path / "config.yaml")
+    top, pairs = cooccurring(config, "i3", 5), counted(config)
+    assert len(top) == 5 and StoredCounts.latest(config.output).size is None
+
+    Path(StoredCounts.path(config.output)).unlink()
+    assert counted(config) == pairs
+    assert cooccurring(config, "i3", 5) == top
 
 
 def test_a_log_without_users_pairs_each_item_with_its_seed(tmp_path):

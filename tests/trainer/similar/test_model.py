@@ -6,14 +6,13 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.sparse import csr_array
 
-from benchmarks.similar.consistency import ITEMS, TOPICS, World, errors
+from benchmarks.similar.consistency import ITEMS, TOPICS, World, count_pairs, errors
 from trainer.ops.top import best_of_rows
 from trainer.similar import fitting, lists, metrics, sampling
 from trainer.similar.labels.reading import match
 from trainer.similar.model import Evidence, Model
 from trainer.similar.sampling import contests
-from transforms.cooccurrence.counts import count_pairs
-from transforms.cooccurrence.sessions import session_matrix
+from transforms.cooccurrence.sessions import SameSession
 
 EVERY = np.arange(ITEMS)
 SAME_TOPIC = (EVERY[:, None] % TOPICS == EVERY % TOPICS) & ~np.eye(ITEMS, dtype=bool)
@@ -78,7 +77,7 @@ def test_every_signal_follows_its_formula():
     held = rng.random((30, 70)) < 0.2
     held[0] = True
     held[0, :5] = False
-    counts = count_pairs(session_matrix(*np.nonzero(held), 70, 70, 0), range(70), 70)
+    counts = count_pairs(SameSession(70, 70, 70, 0), *np.nonzero(held))
     both, n = held.T.astype(int) @ held, held.sum(0)
     year, tastes = rng.uniform(1990, 2020, 70), rng.normal(size=(70, 3))
     tokens = (rng.random((70, 40)) < np.geomspace(0.5, 0.01, 40)) * 1.0
