@@ -9,12 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from configs import loading
 from configs.config import Config
 from configs.errors import UserError
-from transforms.storage import files
+from pipeline.events import saved_frames
 
 Frame: TypeAlias = pd.DataFrame | pa.Table
 
@@ -35,25 +34,31 @@ def with_frames(config: Any, **tables: Frame | None) -> Any:
 
 
 def save_frames(given: object, config: Config) -> None:
-    """Saves the frames of a dict config where `config`, which was loaded from it, reads them."""
-    for name in loading.TABLES if isinstance(given, Mapping) else ():
-        if is_frame(frame := (given.get(name) or {}).get("path")):  # type: ignore[attr-defined]
-            write(frame, getattr(config, name).path)
+    """Saves the frames of a dict config where `config`, which was loaded from it, reads them.
+
+    No erased user is saved, or stays in a frame that was saved before.
+    """
+    sections = given if isinstance(given, Mapping) else {}
+    for name in loading.TABLES:
+        if is_frame(frame := (sections.get(name) or {}).get("path")):
+            content = saved_frames.scrubbed(_as_parquet(frame, name), name, config)
+            saved_frames.save(content, getattr(config, name).path)
+        else:
+            saved_frames.scrub(config, [name])
 
 
 def write(frame: Frame, path: str) -> None:
-    """Leaves a file that has this content untouched, so that the same frame makes no new work."""
+    saved_frames.save(_as_parquet(frame, os.path.basename(path).split(".")[0]), path)
+
+
+def _as_parquet(frame: Frame, name: str) -> bytes:
     table = _as_arrow(frame)
     if not len(table):
-        raise UserError(f"The frame for `{os.path.basename(path).split('.')[0]}` has no rows.")
-    sink = pa.BufferOutputStream()
+        raise UserError(f"The frame for `{name}` has no rows.")
     try:
-        pq.write_table(table.replace_schema_metadata().combine_chunks(), sink, 250_000)
+        return saved_frames.as_parquet(table)
     except pa.ArrowException as error:
         raise UserError(f"A column of the frame cannot be saved: {error}. Drop it.") from None
-    content = sink.getvalue().to_pybytes()
-    if not files.exists(path) or files.read(path) != content:
-        files.write(path, content)
 
 
 def _as_arrow(frame: Frame) -> pa.Table:

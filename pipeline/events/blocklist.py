@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from configs.conditions import Condition
 from transforms.arrays import whole
 from transforms.hashing import hash_column
 from transforms.reading.formats.cells import plain
+from transforms.reading.values import matches
+from transforms.storage import files
 from transforms.storage.decisions import Withdrawal
 from transforms.storage.records import Record
 
@@ -19,11 +22,20 @@ NAME = "erased.json"
 
 # Between the cells of a row that could not be read: with and without what an id itself may hold.
 _BETWEEN_CELLS = (r'\s*([,;|\t"]|::)\s*', r"""[\s,;|:="'{}\[\]]+|\.0\b""")
+_SMALL_NUMBER = r"^\d{1,4}$"
 
 
 class Blocklist(Record):
     hashes: list[int] = []
     """Of the ids, which are not kept."""
+
+    @staticmethod
+    def path(output: str) -> str:
+        return files.join(output, NAME)
+
+    @classmethod
+    def of(cls, output: str) -> Self:
+        return cls.latest(output) or cls()
 
     def holds(self, users: pa.Array | pa.ChunkedArray) -> np.ndarray:
         if not self.hashes:
@@ -35,10 +47,14 @@ class Blocklist(Record):
         if not self.hashes:
             return set_aside
         theirs = self.holds(set_aside["user"])
-        unknown = pc.if_else(set_aside["user"].is_null(), set_aside["text"], "")
+        has_user = set_aside["user"].is_valid().to_numpy()
         for pattern in _BETWEEN_CELLS:
-            cells = pc.split_pattern_regex(whole(unknown), pattern)
-            theirs[pc.list_parent_indices(cells).to_numpy()[self.holds(cells.flatten())]] = True
+            cells = pc.split_pattern_regex(whole(set_aside["text"]), pattern)
+            naming = self.holds(cells.flatten())
+            rows = pc.list_parent_indices(cells).to_numpy()[naming]
+            # Another's row may have its columns swapped, but a small number there is just a number.
+            is_number = matches(cells.flatten().filter(naming), _SMALL_NUMBER)
+            theirs[rows[~(has_user[rows] & is_number)]] = True
         for name, blank in (("text", "(erased)"), ("user", None)):
             column = pc.if_else(theirs, blank, set_aside[name])
             set_aside = set_aside.set_column(set_aside.column_names.index(name), name, column)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.events.swapped import erased_rows
 from pipeline.events.withdrawals import covered
 from pipeline.preprocess.work import Work
 from transforms.hashing import hash_rows
@@ -22,21 +23,20 @@ def store_piece(work: Work, file: SourceFile, piece: Piece) -> Iterator[Source]:
     log = work.config.log
     yield Source(file.path, file.size, file.modified)
     for number, batch in enumerate(_gathered(read_log(piece, log), work.config.data.task_events)):
-        erased = work.blocklist.holds(batch.rows["user"])
-        rows = batch.rows.filter(~erased) if erased.any() else batch.rows
-        if batch.dislikes:
-            theirs = work.blocklist.holds(batch.dislikes["user"])
-            rows = pa.concat_tables([rows, batch.dislikes.filter(~theirs)])
+        rows = pa.concat_tables([batch.rows, batch.dislikes]) if batch.dislikes else batch.rows
         time = rows["time"].fill_null(0).to_numpy()
         rows = rows.append_column("key", [hash_rows(rows)])
         rows = rows.append_column("day", [day_of(time, work.timezone)])
+        erased = erased_rows(rows, work.blocklist, work.config.output)
+        erased_events = int(erased[: len(batch.rows)].sum())
+        rows = rows.filter(~erased) if erased.any() else rows
         yield Source(
             file.path,
             file.size,
             file.modified,
             segments=write_segment(work, rows, piece, number),
             rejects=write_rejects(work, batch.set_aside, piece, number),
-            set_aside=summed(count_reasons(batch.set_aside), {"erased": int(erased.sum())}),
+            set_aside=summed(count_reasons(batch.set_aside), {"erased": erased_events}),
             malformed=pc.sum(batch.set_aside["malformed"], min_count=0).as_py(),
         )
 
@@ -131,7 +131,7 @@ def without_erased(source: Source, work: Work) -> Source:
         work,
         replace(source, rejects=rejects),
         "erased",
-        drops=lambda rows: work.blocklist.holds(rows["user"]),
+        drops=lambda rows: erased_rows(rows, work.blocklist, work.config.output, source.is_used),
         may_hold=lambda segment: True,
     )
 

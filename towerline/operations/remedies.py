@@ -4,15 +4,17 @@ import datetime
 import os
 from collections.abc import Sequence
 
-from configs.errors import UserError
+from configs.errors import PublishRefused, UserError
 from pipeline.events import decisions
 from pipeline.events.erase import erase as erase_events
 from towerline.access import ConfigLike, writing
 from towerline.operations.work import Done, Work, session
+from trainer.export.release import publishing
 from trainer.export.release import rollback as rolling_back
 from trainer.export.release.record import Export
 from trainer.training.record import TrainingRecord
 from transforms.runtime.progress import say
+from transforms.storage import versions
 
 
 def accept(config: ConfigLike, names: Sequence[str] = (), beam_flags: Sequence[str] = ()) -> Done:
@@ -105,7 +107,18 @@ def erase(config: ConfigLike, users: Sequence[str], beam_flags: Sequence[str] = 
     _require_list("users", users)
     with session(config, beam_flags) as work:
         erase_events(work.config, users, beam_flags)
-        _renew(work, "erase", "a user was erased")
+        try:
+            _renew(work, "erase", "a user was erased")
+        except PublishRefused as refusal:
+            if publishing.knows_erased(work.config.output):
+                raise
+            say(str(refusal))  # The served model has lost them, so the erasure itself is done.
+        except UserError:
+            from trainer.export.stage import replace_if_erased  # Which imports TensorFlow.
+
+            replace_if_erased(work.config)
+            raise
+        versions.clear(work.config.output)  # A killed erasure may have left half a version.
     say(f"Erased from {work.config.output}. Your own log files are as they were.")
 
 

@@ -60,9 +60,13 @@ def _check_names(section: str, features: dict[str, Feature], taken: tuple[str, .
             )
 
 
-def inputs(config: Config) -> dict[str, str]:
-    """Fingerprints of what an export is made of, by the reason that a change in each gives."""
-    manifest, training = Manifest.latest(config.output), TrainingRecord.latest(config.output)
+def inputs(config: Config, training: TrainingRecord | None = None) -> dict[str, str]:
+    """Fingerprints of what an export is made of, by the reason that a change in each gives.
+
+    `training` is the checkpoint to export, if that is not the latest.
+    """
+    manifest = Manifest.latest(config.output)
+    training = training or TrainingRecord.latest(config.output)
     similarity = Similarity.latest(config.output) if config.similar.labels else None
     return {
         "a user was erased": fingerprint(manifest and manifest.settings["erased"]),

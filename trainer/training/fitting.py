@@ -55,13 +55,7 @@ def fit(config: Config, dataset: Dataset, last: TrainingRecord | None, name: str
             is_short = learner.counts.timeline.events - learned < SHORT_UPDATE
             with unoptimised() if is_short else nullcontext():
                 outcome = schedules.update(ranker, last, config.evaluate)
-    parts = {
-        "weights": stamped(learner.optimiser.state() | ranker.state()),
-        "snapshot": packed(outcome.snapshot),
-        "trial": packed(outcome.trial),
-    }
-    if learner.settled:
-        parts["settled"] = learner.settled.packed()
+    parts = _parts(ranker, outcome.snapshot, outcome.trial)
     if not trainers.is_chief:
         return None
     return Fitted(
@@ -72,6 +66,18 @@ def fit(config: Config, dataset: Dataset, last: TrainingRecord | None, name: str
         outcome.daily,
         parts,
     )
+
+
+def _parts(ranker: Ranker, snapshot: Snapshot, trial: Trial) -> dict[str, Arrays]:
+    learner = ranker.learner
+    parts = {
+        "weights": stamped(learner.optimiser.state() | ranker.state()),
+        "snapshot": packed(snapshot),
+        "trial": packed(trial),
+    }
+    if learner.settled:
+        parts["settled"] = learner.settled.packed()
+    return parts
 
 
 def _restored(learner: Learner, record: TrainingRecord | None) -> Ranker:
@@ -85,9 +91,21 @@ def score(
     config: Config, dataset: Dataset, record: TrainingRecord, queries: Queries
 ) -> tuple[Snapshot, Trial]:
     """How a checkpoint ranks queries. It neither learns nor counts anything after its own end."""
-    alone, settled = Cluster(tf.distribute.get_strategy()), record.settled(dataset)
-    learner = Learner(dataset, record.settings, record.has_seed_item, alone, Monitor(None), settled)
-    ranker = _restored(learner, record)
-    learner.count_until(record.learned_until)
+    ranker = _alone(dataset, record)
+    ranker.learner.count_until(record.learned_until)
     depth = max(config.evaluate.k)
     return ranker.snapshot(queries, record.learned_until, depth, record.frequencies())
+
+
+def parts_without_erased(dataset: Dataset, record: TrainingRecord) -> dict[str, Arrays]:
+    """A checkpoint's files without the users who were erased since. It learns nothing."""
+    ranker, erased = _alone(dataset, record), dataset.erased_users
+    schedules.resume(ranker.learner, record)
+    return _parts(ranker, record.snapshot().without(erased), record.trial().without(erased))
+
+
+def _alone(dataset: Dataset, record: TrainingRecord) -> Ranker:
+    """A checkpoint's model, in this process and with no curves."""
+    alone, settled = Cluster(tf.distribute.get_strategy()), record.settled(dataset)
+    learner = Learner(dataset, record.settings, record.has_seed_item, alone, Monitor(None), settled)
+    return _restored(learner, record)

@@ -5,9 +5,9 @@ from configs.errors import UserError
 from configs.section import fingerprint
 from trainer.settings import config_fingerprint
 from trainer.training import status
-from trainer.training.checkpoint.archive import write_arrays
+from trainer.training.checkpoint.archive import Arrays, write_arrays
 from trainer.training.distribution import cluster
-from trainer.training.fitting import fit
+from trainer.training.fitting import fit, parts_without_erased
 from trainer.training.record import TrainingRecord, part_path
 from trainer.training.resuming import checkpoints
 from trainer.training.resuming.changes import apart_from_stock
@@ -57,8 +57,22 @@ def trained(config: Config, dataset: Dataset, last: TrainingRecord | None) -> Tr
         taken_out=dataset.taken_out,
         curve=fitted.curve,
         daily=fitted.daily,
-        sizes={
-            p: write_arrays(part_path(config.output, name, p), a) for p, a in fitted.parts.items()
-        },
+        sizes=_written(config.output, name, fitted.parts),
     )
     return record.kept_in(config.output)
+
+
+def without_erased(output: str, dataset: Dataset, old: TrainingRecord) -> TrainingRecord:
+    """Stores a copy of a checkpoint that knows no erased user. The latest one stays the latest."""
+    erasures = dataset.manifest.settings["erased"]
+    name = fingerprint(old.fingerprint, erasures)
+    changes = {"fingerprint": name, "parent": old.fingerprint, "origin": old.first_run}
+    sizes = _written(output, name, parts_without_erased(dataset, old))
+    record = old.model_copy(update=changes | {"erasures": erasures, "sizes": sizes})
+    checkpoints.keep(output, record)
+    return record
+
+
+def _written(output: str, name: str, parts: dict[str, Arrays]) -> dict[str, int]:
+    """Writes a checkpoint's files, and returns their sizes."""
+    return {part: write_arrays(part_path(output, name, part), parts[part]) for part in parts}

@@ -77,12 +77,12 @@ def staging(output: str) -> Iterator[Path]:
     local = nullcontext(files.join(output, _STAGING))
     with local if _is_local(output) else temporary.folder() as parent:
         staged = Path(parent, "new")
-        _clear(output)
+        clear(output)
         try:
             staged.mkdir(parents=True)
             yield staged
         finally:
-            _clear(output)
+            clear(output)
 
 
 def publish(staged: Path, output: str, version: int) -> None:
@@ -145,7 +145,7 @@ def _contents(output: str) -> dict[int, set[str]]:
     return contents
 
 
-def _clear(output: str) -> None:
+def clear(output: str) -> None:
     """Removes what was staged, and any version that is unfinished."""
     if _is_local(output):
         shutil.rmtree(files.join(output, _STAGING), ignore_errors=True)

@@ -218,6 +218,8 @@ def test_a_checkpoint_lives_as_long_as_its_version(copied_run):
     publish_copy(with_settings(copied_run, publish=Publish(keep=1)), checkpoint="b" * 16)
     assert stored() == {"b" * 16}
     train("c", erasures="someone")
+    assert stored() == {"b" * 16, "c" * 16}
+    publish_copy(copied_run, checkpoint="c" * 16, erasures="someone")
     assert stored() == {"c" * 16}
 
 

@@ -37,6 +37,12 @@ def erasures(dataset: Dataset) -> str:
     return dataset.manifest.settings["erased"]
 
 
+def knows_erased(output: str) -> bool:
+    """Whether the served version was made before the last erasure."""
+    served = Export.latest(output)
+    return served is not None and served.erasures != erasures(Dataset.open(output))
+
+
 def publish(staged: Path, record: Export, config: Config) -> None:
     if (staged / versions.DISLIKES).exists():
         (staged / versions.DISLIKES).write_bytes(_dislikes(staged, config.output))
@@ -57,9 +63,11 @@ def _dislikes(staged: Path, output: str) -> bytes:
 
 
 def tidy(config: Config) -> None:
-    for version in surplus(config):
+    """Checkpoints go first, since after a kill only a surplus version brings a run back here."""
+    unwanted = surplus(config)
+    checkpoints.prune(config.output, unwanted)
+    for version in unwanted:
         versions.withdraw(config.output, version)
-    checkpoints.prune(config.output)
 
 
 def surplus(config: Config) -> list[int]:
@@ -91,7 +99,7 @@ def keep_serving(config: Config, dataset: Dataset) -> str:
             f"The served model stays in place, as version {record.version}"
             f"{without_removed(record)}."
         )
-    if served.erasures != erasures(dataset):
+    if knows_erased(config.output):
         outcome += " It still knows users who have been erased, until an export succeeds."
     return outcome
 

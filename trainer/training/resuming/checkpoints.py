@@ -5,6 +5,7 @@ exactly as long as its version, so erasure and retention reach both. Imports no 
 """
 
 import re
+from collections.abc import Collection
 
 from trainer.export.release.record import Export
 from trainer.training.record import FOLDER, TrainingRecord
@@ -29,20 +30,25 @@ def of(output: str, export: Export) -> TrainingRecord | None:
     return next((record for record in records if record and export.is_from(record)), None)
 
 
+def keep(output: str, record: TrainingRecord) -> None:
+    """Stores a record beside the latest one, for as long as a version needs it."""
+    record.write(files.join(output, FOLDER, f"{record.fingerprint}.record.json"))
+
+
 def make_latest(output: str, record: TrainingRecord) -> None:
     """Its files must be in place. The checkpoint that it follows stays if a version needs it."""
     if before := TrainingRecord.latest(output):
-        before.write(files.join(output, FOLDER, f"{before.fingerprint}.record.json"))
+        keep(output, before)
     record.write(TrainingRecord.path(output))
     prune(output)
 
 
-def prune(output: str) -> None:
-    """Deletes the checkpoints that no version needs, and those that know an erased user."""
+def prune(output: str, leaving: Collection[int] = ()) -> None:
+    """Deletes the checkpoints that no version needs, or only versions that are `leaving`."""
     latest = TrainingRecord.latest(output)
     if latest is None:
         return
-    exports = [e for e in Export.all(output) if latest.erasures in ("", e.erasures)]
+    exports = [export for export in Export.all(output) if export.version not in leaving]
     wanted = {record.fingerprint for e in exports if (record := of(output, e))}
     wanted.add(latest.fingerprint)
     files.remove(
