@@ -107,8 +107,9 @@ class QueryModel(tf.keras.layers.Layer):
         cell = tf.where(types < 0, -1, latest.row * self.types + types)
         by_type = tf.math.unsorted_segment_sum(recent, cell, history.queries * self.types)
         events *= tf.gather(tf.convert_to_tensor(self.type_gains), types + 1)
-        vectors = tf.concat([events, tf.gather(vectors, past.items)], 0)
-        own, rest = tf.split(tf.range(tf.shape(vectors)[0]), [tf.size(latest.items), -1], num=2)
-        latest, past = latest._replace(items=own), past._replace(items=rest)
+        # Each item of the pasts is copied once, however many queries have it.
+        had, places = tf.unique(past.items)
+        vectors, count = tf.concat([events, tf.gather(vectors, had)], 0), tf.size(latest.items)
+        latest, past = latest._replace(items=tf.range(count)), past._replace(items=count + places)
         by_type = tf.reshape(by_type, [-1, self.types, vectors.shape[1]])
         return EmbeddedHistory(vectors, latest, past, history.length), [by_type]
