@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.events.copies import source_numbers
 from pipeline.events.swapped import erased_rows
 from pipeline.events.withdrawals import covered
 from pipeline.preprocess.work import Work
 from transforms.hashing import hash_rows
-from transforms.reading import Piece, ReadRows, SourceFile, day_of, dislikes, read_log
+from transforms.reading import Piece, ReadRows, SourceFile, day_of, dislikes, guests, read_log
 from transforms.storage.events import Rejects, Segment, Source, Totals
 from transforms.storage.manifest import summed
 
@@ -21,8 +22,10 @@ Task = list[tuple[int, str, Segment]]  # segments, each with its source's number
 def store_piece(work: Work, file: SourceFile, piece: Piece) -> Iterator[Source]:
     """Streams a piece of a raw file into the store, and tells what each part of it held."""
     log = work.config.log
+    log = log.model_copy(update={"guests": guests.remembered(log, work.settings)})
+    batches = _gathered(read_log(piece, log, lenient=True), work.config.data.task_events)
     yield Source(file.path, file.size, file.modified)
-    for number, batch in enumerate(_gathered(read_log(piece, log), work.config.data.task_events)):
+    for number, batch in enumerate(batches):
         rows = pa.concat_tables([batch.rows, batch.dislikes]) if batch.dislikes else batch.rows
         time = rows["time"].fill_null(0).to_numpy()
         rows = rows.append_column("key", [hash_rows(rows)])
@@ -34,7 +37,7 @@ def store_piece(work: Work, file: SourceFile, piece: Piece) -> Iterator[Source]:
             file.path,
             file.size,
             file.modified,
-            segments=write_segment(work, rows, piece, number),
+            segments=write_segment(work, rows, piece, number, lacks=batch.lacks),
             rejects=write_rejects(work, batch.set_aside, piece, number),
             set_aside=summed(count_reasons(batch.set_aside), {"erased": erased_events}),
             malformed=pc.sum(batch.set_aside["malformed"], min_count=0).as_py(),
@@ -55,7 +58,9 @@ def write_rejects(work: Work, set_aside: pa.Table, *identity: object) -> tuple[R
     return (Rejects(file, count_reasons(set_aside)),)
 
 
-def write_segment(work: Work, rows: pa.Table, *identity: object) -> tuple[Segment, ...]:
+def write_segment(
+    work: Work, rows: pa.Table, *identity: object, lacks: tuple[str, ...] = ()
+) -> tuple[Segment, ...]:
     """One segment, or none for no rows."""
     if not len(rows):
         return ()
@@ -70,6 +75,7 @@ def write_segment(work: Work, rows: pa.Table, *identity: object) -> tuple[Segmen
             event_types=tuple(sorted(types)),
             withdrawn=_withdrawn(rows, work),
             disliked=_totals(rows.filter(disliked)) if disliked.any() else {},
+            lacks=lacks,
         ),
     )
 
@@ -83,7 +89,7 @@ def tasks(sources: Sequence[Source], days: Iterable[int], size: int) -> Iterator
     wanted = set(days)
     task: Task = []
     held = 0
-    for number, source in enumerate(sources):
+    for number, source in zip(source_numbers(sources), sources, strict=True):
         for segment in source.segments if source.is_used else ():
             if not wanted.isdisjoint(segment.days):
                 task.append((number, source.path, segment))
@@ -162,7 +168,8 @@ def _without(
     dropped = 0
     for segment in source.segments:
         if may_hold(segment) and (gone := drops(rows := work.store.read(segment.file))).any():
-            segments += write_segment(work, rows.filter(~gone), segment.file, reason)
+            left = rows.filter(~gone)
+            segments += write_segment(work, left, segment.file, reason, lacks=segment.lacks)
             dropped += int(np.sum(gone & ~is_dislike(rows)))
         else:
             segments.append(segment)
@@ -197,4 +204,5 @@ def _joined(batches: list[ReadRows]) -> ReadRows:
         pa.concat_tables(batch.rows for batch in batches),
         pa.concat_tables(batch.set_aside for batch in batches),
         pa.concat_tables(batch.dislikes for batch in batches),
+        batches[-1].lacks,
     )
