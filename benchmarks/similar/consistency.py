@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.timing import table
-from trainer.similar.model import Evidence, Model
-from trainer.similar.signals import Own
+from trainer.similar.model import ItemData, PropensityModel
+from trainer.similar.signals import CandidateValue
 from transforms.cooccurrence.counts import PairCounts
 from transforms.cooccurrence.sessions import SameSession
 
@@ -40,19 +40,21 @@ class World:
         """The true P(c wanted | s wanted), as [s, c]."""
         return self.wanted.T @ self.wanted / self.wanted.sum(0)[:, None]
 
-    def observe(self, sessions: int, rng: np.random.Generator) -> Evidence:
+    def observe(self, sessions: int, rng: np.random.Generator) -> ItemData:
         chances = (self.wanted * self.propensity).astype(np.float32)
         seen = rng.random((sessions, ITEMS), np.float32) < chances[rng.choice(TOPICS, sessions)]
         counts = count_pairs(SameSession(ITEMS, ITEMS, ITEMS, seed=0), *np.nonzero(seen))
-        return Evidence(counts, np.arange(ITEMS), {"release year": self.released})
+        return ItemData(counts, np.arange(ITEMS), {"release year": self.released})
 
 
 def errors(sessions: int) -> dict[str, float]:
     """The mean absolute error over all pairs, with the true propensities and with none."""
     rng = np.random.default_rng(0)
     world, items = World.random(rng), np.arange(ITEMS)
-    model = Model.of(world.observe(sessions, rng), "paper")
-    model = replace(model, signals={"inverse propensity": Own(items, -np.log(world.propensity))})
+    model = PropensityModel.of(world.observe(sessions, rng), "paper")
+    model = replace(
+        model, signals={"inverse propensity": CandidateValue(items, -np.log(world.propensity))}
+    )
     pairs = ~np.eye(ITEMS, dtype=bool)
     return {
         name: float(np.abs(np.exp(model.scores(items, weight)) - world.conditional())[pairs].mean())

@@ -25,11 +25,11 @@ from configs.config import Config
 from configs.loading import load
 from pipeline.jobs.cooccurrence import count
 from pipeline.preprocess.stage import preprocess
-from trainer.similar.evidence import gather
+from trainer.similar.fitting import CandidateSample, sample_candidates
 from trainer.similar.labels.reading import Labels, match, read_judgements
 from trainer.similar.metrics import METRICS, by_seed, cross_validated, estimates, folds
-from trainer.similar.model import Evidence, Model
-from trainer.similar.sampling import Contest, contests
+from trainer.similar.model import ItemData, PropensityModel
+from trainer.similar.stage import gather
 from trainer.training.stage import train
 from transforms.cooccurrence.sessions import SameSession
 from transforms.dataset import Dataset
@@ -57,13 +57,13 @@ def _pick(validation: np.ndarray, test: np.ndarray) -> np.ndarray:
     return np.take_along_axis(test, chosen[None, None], axis=0)[0]
 
 
-def supervised(model: Model, labels: Labels) -> np.ndarray:
+def supervised(model: PropensityModel, labels: Labels) -> np.ndarray:
     """Logistic regression from the same signals, and the co-occurrence estimate, to the label."""
-    sampled, masks = contests(model, labels, SEED), list(folds(labels, SEED))
+    sampled, masks = sample_candidates(model, labels, SEED), list(folds(labels, SEED))
     results = np.empty((len(labels.seeds), len(METRICS)))
 
     def settings(fitted: np.ndarray, scored: np.ndarray) -> np.ndarray:
-        known = [contest for contest in sampled if contest.seed in labels.seeds[fitted]]
+        known = [sample for sample in sampled if sample.seed in labels.seeds[fitted]]
         scorers = (partial(_linear, model, weights) for weights in _regressions(known))
         return np.array([by_seed(scorer, labels.seeds[scored], labels) for scorer in scorers])
 
@@ -72,27 +72,27 @@ def supervised(model: Model, labels: Labels) -> np.ndarray:
     return results
 
 
-def _linear(model: Model, weights: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+def _linear(model: PropensityModel, weights: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """Unlike the model's own score, this has a free weight on the co-occurrence estimate."""
     return model.scores(seeds, weights[1:]) + (weights[0] - 1) * model.log_count.of(seeds)
 
 
-def _regressions(sampled: Sequence[Contest]) -> Iterator[np.ndarray]:
+def _regressions(sampled: Sequence[CandidateSample]) -> Iterator[np.ndarray]:
     scaler = StandardScaler()
     inputs = scaler.fit_transform(np.vstack([np.c_[c.naive, c.signals] for c in sampled]))
-    relevant = np.concatenate([contest.verdicts > 0 for contest in sampled])
-    stands_for = np.concatenate([contest.stands_for for contest in sampled])
+    relevant = np.concatenate([sample.relevance > 0 for sample in sampled])
+    stands_for = np.concatenate([sample.stands_for for sample in sampled])
     for strength, balance in product((0.01, 1), (None, "balanced")):
         regression = LogisticRegression(C=strength, class_weight=balance, solver="newton-cholesky")
         yield regression.fit(inputs, relevant, stands_for).coef_[0] / scaler.scale_
 
 
 def fitted(
-    evidence: Evidence, labels: Labels, preset: str = "default", seeds: int | None = None
+    data: ItemData, labels: Labels, preset: str = "default", seeds: int | None = None
 ) -> np.ndarray:
     """Scores all labelled seeds, but learns from `seeds` of them at most."""
-    model = Model.of(evidence, preset)
-    sampled = contests(model, labels, SEED)
+    model = PropensityModel.of(data, preset)
+    sampled = sample_candidates(model, labels, SEED)
     known = [sampled[n] for n in np.random.default_rng(SEED).permutation(len(sampled))[:seeds]]
     return cross_validated(model, known, labels, preset, SEED)
 
@@ -101,22 +101,22 @@ def compare(config: Config, baselines: Iterable[str]) -> tuple[dict[str, np.ndar
     """Each method's metrics by seed, and the seeds' ids."""
     dataset = Dataset.open(config.output)
     catalogue, events = dataset.catalogue(), dataset.interactions()
-    evidence = gather(config, dataset, catalogue)
-    labels = match(read_judgements(config.similar.labels), catalogue.ids, evidence.candidates)
+    data = gather(config, dataset, catalogue)
+    labels = match(read_judgements(config.similar.labels), catalogue.ids, data.candidates)
     items = len(catalogue.ids)
     rule = SameSession(items, width=300, most_items=items, seed=SEED)
     sessions = csr_matrix(rule.counter(events.session, events.item).sessions, dtype=np.float32)
     results = {name: tuned(LOG_ONLY[name], sessions, labels) for name in baselines}
-    results["Supervised, same signals"] = supervised(Model.of(evidence, "default"), labels)
-    results["towerline, preset: paper"] = fitted(evidence, labels, "paper")
+    results["Supervised, same signals"] = supervised(PropensityModel.of(data, "default"), labels)
+    results["towerline, preset: paper"] = fitted(data, labels, "paper")
     results["towerline, no features or towers"] = fitted(
-        replace(evidence, features={}, tastes=None), labels
+        replace(data, features={}, embeddings=None), labels
     )
-    results["towerline, no towers"] = fitted(replace(evidence, tastes=None), labels)
+    results["towerline, no towers"] = fitted(replace(data, embeddings=None), labels)
     pruned = count_pairs(rule, events.session, events.item)
-    results["towerline, 300 pairs an item"] = fitted(replace(evidence, counts=pruned), labels)
-    results["towerline, 50 labelled seeds"] = fitted(evidence, labels, seeds=50)
-    results["towerline"] = fitted(evidence, labels)
+    results["towerline, 300 pairs an item"] = fitted(replace(data, counts=pruned), labels)
+    results["towerline, 50 labelled seeds"] = fitted(data, labels, seeds=50)
+    results["towerline"] = fitted(data, labels)
     return results, np.array(catalogue.ids.take(labels.seeds).to_pylist(), int)
 
 

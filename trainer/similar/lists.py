@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from configs.errors import UserError
 from trainer.ops.threads import blas_threads
 from trainer.ops.top import best_of_rows
-from trainer.similar.model import Model, blocks
+from trainer.similar.model import PropensityModel, blocks
 from trainer.similar.record import Similarity
 from transforms.storage import files
 from transforms.storage.arrays import read_arrays, write_arrays
@@ -13,9 +12,9 @@ from transforms.storage.arrays import read_arrays, write_arrays
 PADDING_SCORE = np.finfo(np.float32).min
 
 
-def rank(model: Model, weights: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def rank(model: PropensityModel, weights: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Scores every candidate for every item. Returns what `load` does."""
-    candidates, count = model.evidence.candidates, len(model.evidence.counts.totals)
+    candidates, count = model.data.candidates, len(model.data.counts.totals)
     items = np.full((count, k), -1, np.int32)
     scores = np.full((count, k), PADDING_SCORE, np.float32)
 
@@ -39,8 +38,6 @@ def save(output: str, items: np.ndarray, scores: np.ndarray, record: Similarity)
 
 def load(output: str) -> tuple[np.ndarray, np.ndarray]:
     """Items int32 [N, k], best first and padded with -1, and their scores float32 [N, k]."""
-    if Similarity.latest(output) is None:
-        raise UserError(f"{output} has no item-to-item lists yet. `towerline run` makes them.")
     arrays = read_arrays(_path(output), delete="its folder")
     return arrays["items"], arrays["scores"]
 

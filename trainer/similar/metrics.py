@@ -6,26 +6,25 @@ from functools import partial
 import numpy as np
 
 from trainer.evaluation.intervals import Bootstrap, Estimate
-from trainer.similar.fitting import fit_weights
+from trainer.similar.fitting import CandidateSample, fit_weights
 from trainer.similar.labels.reading import Labels
-from trainer.similar.model import Evidence, Model, blocks, cosine, together, without_seeds
-from trainer.similar.sampling import Contest
-from trainer.similar.signals import Own
+from trainer.similar.model import ItemData, PropensityModel, blocks, without_seeds
+from trainer.similar.signals import CandidateValue
 
 FOLDS = 5
 DEPTHS = (25, 50, 100)
 METRICS = (*(f"Recall@{depth}" for depth in DEPTHS), "Mean rank")
 
-Scorer = Callable[[np.ndarray], np.ndarray]
+ScoreFunction = Callable[[np.ndarray], np.ndarray]
 """From seeds to their scores [seeds, candidates]."""
 
 
-def by_seed(scorer: Scorer, seeds: np.ndarray, labels: Labels) -> np.ndarray:
+def by_seed(scorer: ScoreFunction, seeds: np.ndarray, labels: Labels) -> np.ndarray:
     """[seeds, METRICS]. Tied items take their mean rank."""
     rows = []
     for block in blocks(seeds, labels.candidates):
         scores = without_seeds(scorer(block), block, labels.candidates)
-        for row, relevant in zip(scores, labels.verdicts[block].toarray() > 0, strict=True):
+        for row, relevant in zip(scores, labels.relevance[block].toarray() > 0, strict=True):
             bars = row[relevant, None]
             ranks = ((row > bars).sum(1) + (row >= bars).sum(1) + 1) / 2
             rows.append([*((ranks <= depth).mean() for depth in DEPTHS), ranks.mean()])
@@ -39,24 +38,28 @@ def folds(labels: Labels, seed: int) -> Iterator[np.ndarray]:
 
 
 def cross_validated(
-    model: Model, contests: Sequence[Contest], labels: Labels, preset: str, seed: int
+    model: PropensityModel,
+    samples: Sequence[CandidateSample],
+    labels: Labels,
+    preset: str,
+    seed: int,
 ) -> np.ndarray:
     """`by_seed` for every labelled seed, under weights that were fitted to other seeds."""
     results = np.empty((len(labels.seeds), len(METRICS)))
     for held_out in folds(labels, seed):
         seeds = labels.seeds[held_out]
         hidden = set(seeds.tolist())
-        fit = fit_weights([contest for contest in contests if contest.seed not in hidden], preset)
+        fit = fit_weights([sample for sample in samples if sample.seed not in hidden], preset)
         results[held_out] = by_seed(partial(model.scores, weights=fit.weights), seeds, labels)
     return results
 
 
-def baselines(evidence: Evidence) -> dict[str, Scorer]:
+def baselines(data: ItemData) -> dict[str, ScoreFunction]:
     """The methods that need no labels and no tuning."""
     return {
-        "Item-kNN": cosine(evidence).of,
-        "Co-occurrence": together(evidence).of,
-        "Popularity": Own(evidence.candidates, evidence.counts.totals).of,
+        "Item-kNN": data.cosine().of,
+        "Co-occurrence": data.cooccurrence().of,
+        "Popularity": CandidateValue(data.candidates, data.counts.totals).of,
     }
 
 

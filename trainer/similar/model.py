@@ -11,7 +11,14 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from trainer.similar.signals import Gap, Own, Product, Shared, Signal, Together
+from trainer.similar.signals import (
+    AbsoluteDifference,
+    CandidateValue,
+    CountSignal,
+    InnerProduct,
+    PairSignal,
+    TokenCosine,
+)
 from transforms.cooccurrence.counts import PairCounts
 
 PSEUDO_COUNT = 0.5
@@ -19,7 +26,7 @@ SCORES_AT_ONCE = 3_200_000
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ItemData:
     """All that is known about the items. Arrays have a row for each identity."""
 
     counts: PairCounts
@@ -29,61 +36,55 @@ class Evidence:
     """Dates by name, such as "release year". NaN is unknown."""
     features: Mapping[str, csr_array] = field(default_factory=dict)
     """Each catalogue feature's token weights."""
-    tastes: np.ndarray | None = None
+    embeddings: np.ndarray | None = None
     """The item tower's vectors."""
 
+    def from_counts(self, formula: CountSignal.Formula) -> PairSignal:
+        return CountSignal(self.candidates, self.counts, formula)
 
-def together(evidence: Evidence) -> Signal:
-    return Together(evidence.candidates, evidence.counts, lambda both, seed, item: both)
+    def cooccurrence(self) -> PairSignal:
+        return self.from_counts(lambda both, seed, item: both)
 
+    def cosine(self) -> PairSignal:
+        return self.from_counts(lambda both, seed, item: both / seed**0.5 / item**0.5)
 
-def cosine(evidence: Evidence) -> Signal:
-    return Together(
-        evidence.candidates, evidence.counts, lambda both, seed, item: both / seed**0.5 / item**0.5
-    )
-
-
-def likenesses(evidence: Evidence) -> dict[str, Signal]:
-    """The signals that rank candidates sensibly by themselves."""
-    signals = {"Co-occurrence cosine": cosine(evidence)}
-    for name, tokens in evidence.features.items():
-        signals[f"Shared {name}"] = Shared(evidence.candidates, tokens)
-    if evidence.tastes is not None:
-        signals["Tower similarity"] = Product(evidence.candidates, evidence.tastes)
-    return signals
+    def similarities(self) -> dict[str, PairSignal]:
+        """The signals that rank candidates sensibly by themselves."""
+        signals = {"Co-occurrence cosine": self.cosine()}
+        for name, tokens in self.features.items():
+            signals[f"Shared {name}"] = TokenCosine(self.candidates, tokens)
+        if self.embeddings is not None:
+            signals["Tower similarity"] = InnerProduct(self.candidates, self.embeddings)
+        return signals
 
 
 @dataclass(frozen=True)
-class Model:
-    evidence: Evidence
-    signals: Mapping[str, Signal]
-    log_count: Signal
+class PropensityModel:
+    data: ItemData
+    signals: Mapping[str, PairSignal]
+    log_count: PairSignal
     backs_off: bool
 
     @classmethod
-    def of(cls, evidence: Evidence, preset: str) -> Self:
-        candidates, counts = evidence.candidates, evidence.counts
-        signals: dict[str, Signal] = {}
-        for name, values in {"log popularity": np.log1p(counts.totals), **evidence.years}.items():
+    def of(cls, data: ItemData, preset: str) -> Self:
+        candidates, counts = data.candidates, data.counts
+        signals: dict[str, PairSignal] = {}
+        for name, values in {"log popularity": np.log1p(counts.totals), **data.years}.items():
             known = values[np.isfinite(values)]
             if len(known) and np.ptp(known) > 0:
                 centred = np.where(np.isfinite(values), values - np.median(known), 0)
-                signals[f"Candidate's {name}"] = Own(candidates, centred)
-                signals[f"Difference in {name}"] = Gap(candidates, centred)
-        signals["Seed's share of the candidate's sessions"] = Together(
-            candidates, counts, lambda both, seed, item: both / item
+                signals[f"Candidate's {name}"] = CandidateValue(candidates, centred)
+                signals[f"Difference in {name}"] = AbsoluteDifference(candidates, centred)
+        signals["Seed's share of the candidate's sessions"] = data.from_counts(
+            lambda both, seed, item: both / item
         )
         if preset == "paper":
-            log_count = Together(
-                candidates, counts, lambda both, seed, item: np.log(both / PSEUDO_COUNT)
-            )
-            return cls(evidence, signals, log_count, backs_off=False)
+            log_count = data.from_counts(lambda both, seed, item: np.log(both / PSEUDO_COUNT))
+            return cls(data, signals, log_count, backs_off=False)
         # This signal's weight lets the labels say how far to back off.
-        signals["Co-occur at all"] = Together(candidates, counts, lambda both, seed, item: both > 0)
-        log_count = Together(
-            candidates, counts, lambda both, seed, item: np.log1p(both / PSEUDO_COUNT)
-        )
-        return cls(evidence, signals | likenesses(evidence), log_count, backs_off=True)
+        signals["Co-occur at all"] = data.from_counts(lambda both, seed, item: both > 0)
+        log_count = data.from_counts(lambda both, seed, item: np.log1p(both / PSEUDO_COUNT))
+        return cls(data, signals | data.similarities(), log_count, backs_off=True)
 
     def naive(self, seeds: np.ndarray) -> np.ndarray:
         """log(n(s, c) / n(s)) as [seeds, candidates]; -inf for what cannot be listed."""
@@ -91,9 +92,9 @@ class Model:
         scores = self.log_count.of(seeds)
         if not self.backs_off:
             scores[scores == 0] = -np.inf
-        totals = np.maximum(self.evidence.counts.totals[seeds], 1)
+        totals = np.maximum(self.data.counts.totals[seeds], 1)
         scores += np.log(PSEUDO_COUNT / totals, dtype=np.float32)[:, None]
-        return without_seeds(scores, seeds, self.evidence.candidates)
+        return without_seeds(scores, seeds, self.data.candidates)
 
     def scores(self, seeds: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """[seeds, candidates], with one weight for each signal."""

@@ -11,14 +11,14 @@ from transforms.dataset import Dataset
 
 
 @dataclass(frozen=True)
-class Cooccurring:
+class CooccurringItem:
     item: str
     title: str | None
     sessions: int
     """How many sessions hold both this item and the seed."""
 
 
-def cooccurring(config: Config, item: str, k: int) -> list[Cooccurring]:
+def cooccurring(config: Config, item: str, k: int) -> list[CooccurringItem]:
     """The k recommendable items that share most sessions with `item`; none for an unknown id."""
     dataset = Dataset.open(config.output)
     stored = StoredCounts.required(config, dataset, allow_older=True)
@@ -30,6 +30,6 @@ def cooccurring(config: Config, item: str, k: int) -> list[Cooccurring]:
     order = np.argsort(-row.data, kind="stable")
     top = order[catalogue.active[row.indices[order]]][:k]
     return [
-        Cooccurring(catalogue.ids[other].as_py(), catalogue.titles[other].as_py(), n)
+        CooccurringItem(catalogue.ids[other].as_py(), catalogue.titles[other].as_py(), n)
         for other, n in zip(row.indices[top].tolist(), row.data[top].tolist(), strict=True)
     ]

@@ -11,7 +11,7 @@ from transforms.cooccurrence.counts import PairCounts
 COMMON = 1 / 32  # A token that this share of the items have is cheaper in a dense matmul.
 
 
-class Signal(ABC):
+class PairSignal(ABC):
     """Seeds are identities. Columns are places in `candidates`, an array of identities."""
 
     def __init__(self, candidates: np.ndarray) -> None:
@@ -27,7 +27,7 @@ class Signal(ABC):
         return values
 
 
-class Own(Signal):
+class CandidateValue(PairSignal):
     """A number of the candidate's own, whatever the seed."""
 
     def __init__(self, candidates: np.ndarray, values: np.ndarray) -> None:
@@ -38,7 +38,7 @@ class Own(Signal):
         scores += weight * self.values
 
 
-class Gap(Signal):
+class AbsoluteDifference(PairSignal):
     """The absolute difference between the seed's number and the candidate's."""
 
     def __init__(self, candidates: np.ndarray, values: np.ndarray) -> None:
@@ -54,7 +54,7 @@ class Gap(Signal):
             accumulate(row, gap, out=row)
 
 
-class Together(Signal):
+class CountSignal(PairSignal):
     """A function of n(s, c), n(s) and n(c) for pairs that co-occur, and 0 for the others."""
 
     Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -73,7 +73,7 @@ class Together(Signal):
         scores[pairs.row[listed], columns[listed]] += values[listed]
 
 
-class Product(Signal):
+class InnerProduct(PairSignal):
     """The inner product of two items' vectors."""
 
     def __init__(self, candidates: np.ndarray, vectors: np.ndarray) -> None:
@@ -86,7 +86,7 @@ class Product(Signal):
             scores += (weight * self.of_seeds[seeds]) @ self.of_candidates
 
 
-class Shared(Signal):
+class TokenCosine(PairSignal):
     """The cosine of two items' tokens, weighted by inverse document frequency."""
 
     def __init__(self, candidates: np.ndarray, tokens: csr_array) -> None:
@@ -96,7 +96,7 @@ class Shared(Signal):
         norms = np.sqrt(weighted.power(2).sum(1))
         unit = (weighted / np.maximum(norms, 1e-12)[:, None]).astype(np.float32).tocsr()
         common = holders > COMMON * tokens.shape[0]
-        self.common = Product(candidates, unit[:, common].toarray())
+        self.common = InnerProduct(candidates, unit[:, common].toarray())
         self.rare_of_seeds = unit[:, ~common]
         self.rare_of_candidates = self.rare_of_seeds[candidates].T.tocsr()
 

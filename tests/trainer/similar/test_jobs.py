@@ -14,7 +14,7 @@ from configs.loading import load
 from pipeline.jobs import cooccurrence
 from pipeline.jobs.negatives import Written, write_negatives
 from pipeline.preprocess.stage import preprocess
-from trainer.similar.raw import Cooccurring, cooccurring
+from trainer.similar.raw import CooccurringItem, cooccurring
 from transforms.cooccurrence import counts
 from transforms.cooccurrence.stored import StoredCounts
 from transforms.dataset import Dataset
@@ -51,7 +51,7 @@ def test_counts_do_not_depend_on_how_the_job_is_split(tmp_path, monkeypatch, par
     top = cooccurring(config, "i19", 3)
     most = sorted((n for (seed, _), n in expected.items() if seed == "i19"), reverse=True)
     assert [row.sessions for row in top] == most[:3]
-    assert top[0] == Cooccurring(top[0].item, None, expected["i19", top[0].item])
+    assert top[0] == CooccurringItem(top[0].item, None, expected["i19", top[0].item])
     assert cooccurring(config, "nothing", 3) == []
 
 

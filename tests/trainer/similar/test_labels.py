@@ -18,7 +18,7 @@ def test_every_row_is_used_or_set_aside_for_a_reason(tmp_path):
     repeated = "a,b,1\na,b,0\nb,a,1\nb,a,0\n"
     unusable = "a,b,\nx,a,1\na,7,1\na,a,1\na,gone,1\n"
     labels = read(tmp_path, "seed,item,relevant\n" + used + repeated + unusable)
-    assert labels.verdicts.toarray()[:2].tolist() == [[0, 1, 1, -1, 0], [0, 0, 0, 0, -1]]
+    assert labels.relevance.toarray()[:2].tolist() == [[0, 1, 1, -1, 0], [0, 0, 0, 0, -1]]
     assert labels.counts.model_dump() == {
         "rows": 13,
         "relevant": 2,

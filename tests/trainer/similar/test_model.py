@@ -8,20 +8,20 @@ from scipy.sparse import csr_array
 
 from benchmarks.similar.consistency import ITEMS, TOPICS, World, count_pairs, errors
 from trainer.ops.top import best_of_rows
-from trainer.similar import fitting, lists, metrics, sampling
+from trainer.similar import fitting, lists, metrics
+from trainer.similar.fitting import sample_candidates
 from trainer.similar.labels.reading import match
-from trainer.similar.model import Evidence, Model
-from trainer.similar.sampling import contests
+from trainer.similar.model import ItemData, PropensityModel
 from transforms.cooccurrence.sessions import SameSession
 
 EVERY = np.arange(ITEMS)
 SAME_TOPIC = (EVERY[:, None] % TOPICS == EVERY % TOPICS) & ~np.eye(ITEMS, dtype=bool)
 
 
-def labelled(verdicts):
-    seeds, items = np.nonzero(verdicts)
+def labelled(relevance):
+    seeds, items = np.nonzero(relevance)
     rows = {"seed": seeds.astype(str), "item": items.astype(str)}
-    judgements = pa.table({**rows, "relevant": verdicts[seeds, items] > 0})
+    judgements = pa.table({**rows, "relevant": relevance[seeds, items] > 0})
     return match(judgements, pa.array(EVERY.astype(str)), EVERY)
 
 
@@ -30,9 +30,11 @@ def observed(sessions):
     return World.random(rng).observe(sessions, rng)
 
 
-def fitted(evidence, verdicts, preset="default"):
-    model = Model.of(evidence, preset)
-    return model, fitting.fit_weights(contests(model, labelled(verdicts), 0), preset).weights
+def fitted(data, relevance, preset="default"):
+    model = PropensityModel.of(data, preset)
+    return model, fitting.fit_weights(
+        sample_candidates(model, labelled(relevance), 0), preset
+    ).weights
 
 
 def precision(scores):
@@ -53,21 +55,21 @@ def test_labels_remove_the_bias_for_seeds_that_have_none(preset):
     assert precision(model.scores(EVERY, weights)) > 0.95
 
 
-@pytest.mark.parametrize("signal", ["features", "tastes"])
+@pytest.mark.parametrize("signal", ["features", "embeddings"])
 def test_pairs_that_never_co_occur_are_ranked_by_the_other_signals(signal):
     topics = np.eye(TOPICS)[EVERY % TOPICS]
-    known = {"features": {"topic": csr_array(topics)}, "tastes": topics}
-    evidence = replace(observed(20), **{signal: known[signal]})
-    model, weights = fitted(evidence, SAME_TOPIC * (EVERY < 30)[:, None])
-    assert (evidence.counts.totals == 0).sum() > 10
+    known = {"features": {"topic": csr_array(topics)}, "embeddings": topics}
+    data = replace(observed(20), **{signal: known[signal]})
+    model, weights = fitted(data, SAME_TOPIC * (EVERY < 30)[:, None])
+    assert (data.counts.totals == 0).sum() > 10
     assert precision(model.scores(EVERY, weights)) > 0.95
 
 
 def test_irrelevant_pairs_push_their_like_down():
-    evidence, relevant = observed(2000), SAME_TOPIC * 1
-    newest = evidence.years["release year"] > 2012
+    data, relevant = observed(2000), SAME_TOPIC * 1
+    newest = data.years["release year"] > 2012
     judged = np.where(newest & ~SAME_TOPIC, -1, relevant)
-    (model, plain), (_, corrected) = fitted(evidence, relevant), fitted(evidence, judged)
+    (model, plain), (_, corrected) = fitted(data, relevant), fitted(data, judged)
     lead = model.scores(EVERY, corrected)[0, 1:] - model.scores(EVERY, plain)[0, 1:]
     assert lead[newest[1:]].mean() < lead[~newest[1:]].mean() - 0.1
 
@@ -79,13 +81,13 @@ def test_every_signal_follows_its_formula():
     held[0, :5] = False
     counts = count_pairs(SameSession(70, 70, 70, 0), *np.nonzero(held))
     both, n = held.T.astype(int) @ held, held.sum(0)
-    year, tastes = rng.uniform(1990, 2020, 70), rng.normal(size=(70, 3))
+    year, embeddings = rng.uniform(1990, 2020, 70), rng.normal(size=(70, 3))
     tokens = (rng.random((70, 40)) < np.geomspace(0.5, 0.01, 40)) * 1.0
     unit = tokens * (1 + np.log(71 / (1 + tokens.sum(0))))
     unit /= np.maximum(np.linalg.norm(unit, axis=1, keepdims=True), 1e-9)
     seeds, candidates = np.array([0, 1, 3]), np.arange(4, 70, 2)
-    evidence = Evidence(counts, candidates, {"year": year}, {"tag": csr_array(tokens)}, tastes)
-    model, popularity = Model.of(evidence, "default"), np.log1p(n)
+    data = ItemData(counts, candidates, {"year": year}, {"tag": csr_array(tokens)}, embeddings)
+    model, popularity = PropensityModel.of(data, "default"), np.log1p(n)
     expected = {
         "Candidate's log popularity": np.tile(popularity - np.median(popularity), (70, 1)),
         "Difference in log popularity": abs(popularity - popularity[:, None]),
@@ -95,7 +97,7 @@ def test_every_signal_follows_its_formula():
         "Co-occur at all": both > 0,
         "Co-occurrence cosine": both / np.sqrt(np.outer(n, n)),
         "Shared tag": unit @ unit.T,
-        "Tower similarity": tastes @ tastes.T,
+        "Tower similarity": embeddings @ embeddings.T,
     }
     assert list(model.signals) == list(expected)
     weights = rng.normal(size=len(expected))
@@ -104,58 +106,62 @@ def test_every_signal_follows_its_formula():
 
 
 def test_the_paper_has_seven_features_or_those_that_the_log_allows():
-    evidence = observed(500)
-    dated = replace(evidence, years={**evidence.years, "year of first event": EVERY * 1.0})
-    undated = replace(evidence, years={"release year": np.full(ITEMS, np.nan)})
-    assert [len(Model.of(own, "paper").signals) for own in (dated, undated)] == [7, 3]
+    data = observed(500)
+    dated = replace(data, years={**data.years, "year of first event": EVERY * 1.0})
+    undated = replace(data, years={"release year": np.full(ITEMS, np.nan)})
+    assert [len(PropensityModel.of(own, "paper").signals) for own in (dated, undated)] == [7, 3]
 
 
 def test_the_softmax_gradient_is_the_slope_of_its_loss():
-    verdicts = np.where(EVERY % 7 == 0, -1, SAME_TOPIC)[:3]
-    sampled = contests(Model.of(observed(500), "default"), labelled(verdicts), 0)
+    relevance = np.where(EVERY % 7 == 0, -1, SAME_TOPIC)[:3]
+    sampled = sample_candidates(
+        PropensityModel.of(observed(500), "default"), labelled(relevance), 0
+    )
     loss = fitting._softmax(sampled)
     scores = np.random.default_rng(0).normal(size=sum(len(own.naive) for own in sampled))
     assert loss(scores)[1] == pytest.approx(approx_fprime(scores, lambda s: loss(s)[0]), abs=1e-4)
 
 
 def test_a_sample_stands_for_the_whole_catalogue(monkeypatch):
-    monkeypatch.setattr(sampling, "UNIFORM_NEGATIVES", 5)
-    monkeypatch.setattr(sampling, "HARD_NEGATIVES", 2)
-    for contest in contests(Model.of(observed(500), "default"), labelled(SAME_TOPIC), 0):
-        assert len(contest.naive) <= 9 + 3 * 2 + 5
-        assert contest.stands_for.sum() == pytest.approx(ITEMS - 1)
-        assert contest.stands_for[contest.verdicts > 0].tolist() == [1] * 9
+    monkeypatch.setattr(fitting, "UNIFORM_NEGATIVES", 5)
+    monkeypatch.setattr(fitting, "HARD_NEGATIVES", 2)
+    for sample in sample_candidates(
+        PropensityModel.of(observed(500), "default"), labelled(SAME_TOPIC), 0
+    ):
+        assert len(sample.naive) <= 9 + 3 * 2 + 5
+        assert sample.stands_for.sum() == pytest.approx(ITEMS - 1)
+        assert sample.stands_for[sample.relevance > 0].tolist() == [1] * 9
 
 
 def test_no_seed_is_scored_by_a_fit_that_saw_it(monkeypatch):
-    model, labels, fits = Model.of(observed(500), "default"), labelled(SAME_TOPIC), []
+    model, labels, fits = PropensityModel.of(observed(500), "default"), labelled(SAME_TOPIC), []
 
     def spy(sampled, preset):
-        fits.append({contest.seed for contest in sampled})
+        fits.append({sample.seed for sample in sampled})
         return fitting.fit_weights(sampled, preset)
 
     monkeypatch.setattr(metrics, "fit_weights", spy)
-    metrics.cross_validated(model, contests(model, labels, 0), labels, "default", seed=0)
+    metrics.cross_validated(model, sample_candidates(model, labels, 0), labels, "default", seed=0)
     held_out = [set(labels.seeds[mask]) for mask in metrics.folds(labels, seed=0)]
     assert fits == [set(EVERY) - seeds for seeds in held_out]
     assert sorted(seed for seeds in held_out for seed in seeds) == list(EVERY)
 
 
 def test_ties_take_their_mean_rank_and_the_seed_takes_none():
-    verdicts = np.zeros((1, ITEMS), int)
-    verdicts[0, [1, 2]] = 1
+    relevance = np.zeros((1, ITEMS), int)
+    relevance[0, [1, 2]] = 1
     scores = np.r_[9.0, 5.0, np.zeros(58)][None]
-    found = metrics.by_seed(lambda seeds: scores, np.array([0]), labelled(verdicts))
+    found = metrics.by_seed(lambda seeds: scores, np.array([0]), labelled(relevance))
     assert found.tolist() == [[0.5, 1, 1, (1 + 30.5) / 2]]
 
 
 @pytest.mark.parametrize("preset", ["paper", "default"])
 def test_lists_hold_candidates_other_than_the_seed_then_padding(preset):
-    evidence = replace(observed(300), candidates=EVERY[::2])
-    model = Model.of(evidence, preset)
+    data = replace(observed(300), candidates=EVERY[::2])
+    model = PropensityModel.of(data, preset)
     items, scores = lists.rank(model, np.ones(len(model.signals)), k=40)
     assert np.isfinite(scores).all() and (scores[:, :-1] >= scores[:, 1:]).all()
     for seed, row in enumerate(items.tolist()):
-        met = evidence.counts.pairs[[seed]].indices if preset == "paper" else EVERY
+        met = data.counts.pairs[[seed]].indices if preset == "paper" else EVERY
         expected = set(EVERY[::2]) & set(met) - {seed}
         assert set(row[: len(expected)]) == expected and set(row[len(expected) :]) == {-1}

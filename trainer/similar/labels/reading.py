@@ -20,7 +20,7 @@ TEXT_MARK = "'"  # The sheet puts it before ids, or a spreadsheet would save 007
 
 @dataclass(frozen=True)
 class Labels:
-    verdicts: csr_array
+    relevance: csr_array
     """[identities, candidates]: 1 for relevant, -1 for irrelevant."""
     candidates: np.ndarray
     seeds: np.ndarray
@@ -57,22 +57,22 @@ def match(judgements: pa.Table, ids: pa.Array, candidates: np.ndarray) -> Labels
         set_aside[reason] = int((used & faulty).sum())
         used &= ~faulty
     places = (seeds[used], np.searchsorted(candidates, items[used]))
-    verdicts = csr_array((votes[used], places), shape=(len(ids), len(candidates))).sign()
-    verdicts.eliminate_zeros()
-    set_aside["repeated, outvoted or tied"] = int(used.sum() - verdicts.nnz)
+    relevance = csr_array((votes[used], places), shape=(len(ids), len(candidates))).sign()
+    relevance.eliminate_zeros()
+    set_aside["repeated, outvoted or tied"] = int(used.sum() - relevance.nnz)
 
-    labelled = np.flatnonzero((verdicts > 0).sum(1))
+    labelled = np.flatnonzero((relevance > 0).sum(1))
     unknown = judgements["seed"].filter(seeds < 0).to_pylist()
     unknown += judgements["item"].filter(items < 0).to_pylist()
     counts = LabelCounts(
         rows=len(judgements),
-        relevant=(verdicts.data > 0).sum(),
-        irrelevant=(verdicts.data < 0).sum(),
+        relevant=(relevance.data > 0).sum(),
+        irrelevant=(relevance.data < 0).sum(),
         seeds=len(labelled),
         set_aside={reason: rows for reason, rows in set_aside.items() if rows},
         unknown_ids=list(dict.fromkeys(filter(None, unknown)))[:SHOWN_IDS],
     )
-    return Labels(verdicts.astype(np.int8), candidates, labelled, counts)
+    return Labels(relevance.astype(np.int8), candidates, labelled, counts)
 
 
 def identities(written: pa.ChunkedArray, ids: pa.Array) -> np.ndarray:

@@ -6,9 +6,9 @@ import pyarrow as pa
 from configs.config import Config
 from configs.errors import UserError
 from trainer.ops.top import best_of_rows
-from trainer.similar.evidence import gather
 from trainer.similar.labels.reading import TEXT_MARK, identities, read_judgements
-from trainer.similar.model import Evidence, likenesses, together, without_seeds
+from trainer.similar.model import ItemData, without_seeds
+from trainer.similar.stage import gather
 from trainer.training import status as training_status
 from transforms.dataset import Dataset
 from transforms.spreadsheet import write_csv
@@ -26,13 +26,13 @@ def write_sheet(config: Config, to: str, seeds: int = 50, candidates: int = 10) 
     training_status.current(config)
     dataset = Dataset.open(config.output)
     catalogue = dataset.catalogue()
-    evidence = gather(config, dataset, catalogue)
-    eligible = evidence.candidates
+    data = gather(config, dataset, catalogue)
+    eligible = data.candidates
     if (labels := config.similar.labels) and files.exists(labels):
         eligible = np.setdiff1d(
             eligible, identities(read_judgements(labels)["seed"], catalogue.ids)
         )
-    pairs = propose(evidence, eligible, seeds, candidates, np.random.default_rng(config.seed))
+    pairs = propose(data, eligible, seeds, candidates, np.random.default_rng(config.seed))
     if not len(pairs):
         raise UserError("No item with events is left to label. See `similar.labels`.")
 
@@ -47,17 +47,17 @@ def write_sheet(config: Config, to: str, seeds: int = 50, candidates: int = 10) 
 
 
 def propose(
-    evidence: Evidence, eligible: np.ndarray, seeds: int, each: int, rng: np.random.Generator
+    data: ItemData, eligible: np.ndarray, seeds: int, each: int, rng: np.random.Generator
 ) -> np.ndarray:
     """[pairs, 2]. Seeds are drawn by popularity, since a judge has to know them.
 
     The signals take turns to name candidates, so the labels favour no single one of them, and
     each seed's rows are shuffled, so that their order tells the judge nothing.
     """
-    totals, candidates = evidence.counts.totals, evidence.candidates
+    totals, candidates = data.counts.totals, data.candidates
     eligible = eligible[totals[eligible] > 0]
     drawn = eligible[np.argsort(rng.exponential(size=len(eligible)) / totals[eligible])[:seeds]]
-    signals = [together(evidence), *likenesses(evidence).values()]
+    signals = [data.cooccurrence(), *data.similarities().values()]
     tie_break = 1e-6 * np.log1p(totals[candidates])
     pairs = []
     for seed in drawn:
