@@ -31,10 +31,9 @@ def width(items: int) -> int:
 class SequenceCounter:
     """A count is complex: around an item, plus i times after it. So one sum adds both."""
 
-    def __init__(self, events: tuple[np.ndarray, ...], items: int, reach: int) -> None:
-        """`events` are users' sequences end to end: the item, whether the event starts a sequence,
-        whether it starts an instant, and whether it is new."""
-        item, starts_user, starts_instant, new = events
+    def __init__(self, columns: list[np.ndarray], items: int, reach: int) -> None:
+        """`columns` hold sequences end to end. A pair counts if its later event is new."""
+        item, starts_user, starts_instant, new = columns
         occurrences = np.bincount(item, minlength=items)
         self.totals, self.sizes = np.bincount(item[new], minlength=items), 2 * reach * occurrences
         self._by_item = stable_order(item).astype(np.int32)
@@ -93,8 +92,8 @@ class CloseInTime:
         by_user = (item[at], run_starts(user[at]), run_starts(time[at]), time[at] >= self.since)
         shown = np.stack([seed_item, item], 1)[seed_item >= 0].ravel()
         by_seed = (shown, np.arange(len(shown)) % 2 == 0, *np.ones((2, len(shown)), bool))
-        events = tuple(map(np.concatenate, zip(by_user, by_seed, strict=True)))
-        return SequenceCounter(events, self.items, self.reach)
+        joined = [np.concatenate(both) for both in zip(by_user, by_seed, strict=True)]
+        return SequenceCounter(joined, self.items, self.reach)
 
     def strongest(self, pairs: csr_array, totals: np.ndarray) -> csr_array:
         """Each row's `width` strongest entries, strongest first. The lower item wins a tie."""

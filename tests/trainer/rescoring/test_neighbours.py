@@ -4,7 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from configs.config import Config
 from pipeline.jobs import cooccurrence
+from pipeline.preprocess.stage import preprocess
 from trainer.inputs.pasts import Pasts
 from trainer.rescoring.neighbours import NeighbourCounts
 from transforms.cooccurrence import counts, neighbours
@@ -87,3 +89,24 @@ def test_the_beam_job_counts_what_the_trainer_would(copied_run, monkeypatch, par
     assert by_beam.until == dataset.validation_from
     assert len(entries(by_beam.table)) > 5000
     np.testing.assert_equal(vars(by_beam.table), vars(by_trainer.table))
+
+
+def test_seed_items_pair_for_guests_too_and_skipped_items_never_do(tmp_path, monkeypatch):
+    monkeypatch.setattr(cooccurrence, "_part_count", lambda *_: 3)
+    first_day = ["u,,a,1", ",c,d,1", "v,c,d,1", "u,a,d,0"]
+    days = [first_day, ["u,,b,1"], *([f"w{n},,e,1"] for n in range(8))]
+    rows = [f"{row},2024-01-{day:02}" for day, own in enumerate(days, 1) for row in own]
+    (tmp_path / "log.csv").write_text("\n".join(["user,seed_item,item,label,time", *rows]))
+    log = {name: name for name in ("user", "seed_item", "item", "label", "time")}
+    config = Config.model_validate(
+        {"log": {"path": str(tmp_path / "log.csv"), **log}, "output": str(tmp_path / "run")}
+    )
+    preprocess(config)
+    dataset = Dataset.open(config.output)
+    ids = dataset.ids("items").to_pylist()
+    by_trainer = NeighbourCounts(dataset, Pasts(dataset), 5, {}, dataset.test_from)
+    by_trainer.advance(dataset.validation_from)
+    cooccurrence.count_neighbours(config)
+    for table in (by_trainer.table, StoredNeighbours.usable(dataset).load(config.output)):
+        found = {ids[row] + ids[other]: n for (row, other), n in entries(table).items()}
+        assert found == {"ab": 1 + 1j, "ba": 1, "cd": 2 + 2j, "dc": 2}
