@@ -115,6 +115,6 @@ def check_catalogue_match(log_items: pa.Array, catalogue_ids: pa.Array, path: st
     raise UserError(
         f"Only {known.sum():,} of the log's {len(log_items):,} items are in {path}.\n"
         f"  The log has:       {in_log}\n  The catalogue has: {in_catalogue}\n"
-        "Check that `log.item` and `items.id` hold the same ids, leading zeros included. "
-        "If a cell of the log holds several, set `log.item_separator`."
+        "If a cell of the log holds several items, set `log.item_separator`. Otherwise check that "
+        "`log.item` and `items.id` hold the same ids, leading zeros included."
     )
