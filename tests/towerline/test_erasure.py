@@ -124,6 +124,9 @@ def test_a_refused_model_and_a_kill_leave_the_served_one_without_the_user(config
     good, identity = served_checkpoint(config), Dataset.open(config.output).ids("users").index(USER)
     before = read_arrays(good.file("weights"))
 
+    listed = Path(versions.newest(config.output), versions.ITEMS)
+    pq.write_table(pq.read_table(listed)[10:], listed)  # As if ten items had come since.
+
     def killed(*_):
         raise KeyboardInterrupt
 
@@ -139,6 +142,9 @@ def test_a_refused_model_and_a_kill_leave_the_served_one_without_the_user(config
     row = good.settings.hash_buckets + identity.as_py()
     assert before["users/table"][row].any() and not after["users/table"][row].any()
     assert not Path(good.file("weights")).exists()
+    assert Export.latest(config.output).search.items == 140
+    days = {day.name: (day.examples, day.fingerprint) for day in Dataset.open(config.output).days}
+    assert served_checkpoint(config).days == days != good.days  # Or a rollback would hold them.
 
 
 def test_without_its_checkpoint_the_served_model_gives_way_to_any_other(config, monkeypatch):

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 from configs.config import Config
 from configs.errors import PublishRefused, UserError
@@ -16,6 +17,7 @@ from trainer.training import status as training_status
 from trainer.training.record import TrainingRecord
 from trainer.training.resuming import checkpoints
 from trainer.training.stage import without_erased
+from transforms.columns import Catalogue
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 from transforms.storage import files, versions
@@ -26,6 +28,14 @@ ONLY_MODEL = (
     "It is published whatever its quality: version {} knows erased users, and cannot be exported "
     "again without them."
 )
+
+
+class Contender(NamedTuple):
+    """What a version is made of, and what it says where it is compared with no other."""
+
+    training: TrainingRecord
+    catalogue: Catalogue
+    why_uncompared: str
 
 
 def export(config: Config) -> None:
@@ -42,7 +52,7 @@ def export(config: Config) -> None:
         path = versions.path(config.output, record.version)
         return say(f"Published {path}: the same model and index, with today's catalogue.")
     try:
-        _publish(config, dataset, training_status.current(config), served)
+        _publish(config, dataset, _latest(config, dataset), served)
     except PublishRefused as refusal:
         replace_if_erased(config)
         reason = f"Not published: {refusal} {publishing.keep_serving(config, dataset)}"
@@ -63,27 +73,28 @@ def replace_if_erased(config: Config) -> None:
     served = Export.latest(output)
     if served is None or not publishing.knows_erased(output):
         return publishing.tidy(config)  # An erasure may have been killed just after it published.
-    models: list[tuple[TrainingRecord, str]] = []
+    contenders = []
     if (old := checkpoints.of(output, served)) and old.fits(dataset):
         with suppress(UserError):  # It is damaged, or the user's own layers have changed.
-            models.append((without_erased(output, dataset, old), SAME_MODEL))
+            # It has learned nothing of the items that came since, and could rank them first.
+            catalogue = publishing.still_listed(output, served, dataset.catalogue())
+            training = without_erased(output, dataset, old)
+            contenders.append(Contender(training, catalogue, SAME_MODEL.format(served.version)))
     if not training_status.pending(config):
-        models.append((training_status.current(config), ONLY_MODEL))
+        contenders.append(_latest(config, dataset, ONLY_MODEL.format(served.version)))
     exact = config.model_copy(update={"index": config.index.model_copy(update={"kind": "exact"})})
-    for (training, why), settings in product(models, (config, exact)):
-        with suppress(PublishRefused):
-            return _publish(settings, dataset, training, None, why.format(served.version))
+    for contender, settings in product(contenders, (config, exact)):
+        with suppress(UserError):
+            return _publish(settings, dataset, contender, None)
 
 
-def _publish(
-    config: Config,
-    dataset: Dataset,
-    training: TrainingRecord,
-    rival: Export | None,
-    why_no_rival: str = FIRST_MODEL,
-) -> None:
+def _latest(config: Config, dataset: Dataset, why_uncompared: str = FIRST_MODEL) -> Contender:
+    return Contender(training_status.current(config), dataset.catalogue(), why_uncompared)
+
+
+def _publish(config: Config, dataset: Dataset, contender: Contender, rival: Export | None) -> None:
     with versions.staging(config.output) as staged:
-        record = _checked(config, dataset, training, staged, rival, why_no_rival)
+        record = _checked(config, dataset, contender, staged, rival)
         publishing.publish(staged, record, config)
     search = record.search
     say(record.comparison)
@@ -95,15 +106,10 @@ def _publish(
 
 
 def _checked(
-    config: Config,
-    dataset: Dataset,
-    training: TrainingRecord,
-    staged: Path,
-    rival: Export | None,
-    why_no_rival: str,
+    config: Config, dataset: Dataset, contender: Contender, staged: Path, rival: Export | None
 ) -> Export:
     """Fills the staged folder, and returns its record unless the gate refuses it."""
-    catalogue = dataset.catalogue()
+    training, catalogue, comparison = contender
     items = int(catalogue.active.sum())
     if not items:
         raise UserError("The catalogue is empty, so there is nothing to serve. Check `items`.")
@@ -126,7 +132,6 @@ def _checked(
         exact_search_ms=tuning.exact_search_ms,
     )
 
-    comparison = why_no_rival
     if rival:
         comparison = quality.Comparison(
             config, dataset, names, training, checked.model, rival

@@ -10,7 +10,7 @@ from trainer.training.distribution import cluster
 from trainer.training.fitting import fit, parts_without_erased
 from trainer.training.record import TrainingRecord, part_path
 from trainer.training.resuming import checkpoints
-from trainer.training.resuming.changes import apart_from_stock
+from trainer.training.resuming.changes import apart_from_stock, days_after_erasure
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 
@@ -66,9 +66,15 @@ def without_erased(output: str, dataset: Dataset, old: TrainingRecord) -> Traini
     """Stores a copy of a checkpoint that knows no erased user. The latest one stays the latest."""
     erasures = dataset.manifest.settings["erased"]
     name = fingerprint(old.fingerprint, erasures)
-    changes = {"fingerprint": name, "parent": old.fingerprint, "origin": old.first_run}
-    sizes = _written(output, name, parts_without_erased(dataset, old))
-    record = old.model_copy(update=changes | {"erasures": erasures, "sizes": sizes})
+    changes = {
+        "fingerprint": name,
+        "parent": old.fingerprint,
+        "origin": old.first_run,
+        "erasures": erasures,
+        "days": days_after_erasure(dataset, old),
+        "sizes": _written(output, name, parts_without_erased(dataset, old)),
+    }
+    record = old.model_copy(update=changes)
     checkpoints.keep(output, record)
     return record
 

@@ -6,6 +6,7 @@ model never returns those.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from trainer.export.release import deployment
 from trainer.export.release.record import NEW_CATALOGUE, Export
 from trainer.training.resuming import checkpoints
 from transforms.arrays import positions_in, whole
+from transforms.columns import Catalogue
 from transforms.dataset import Dataset
 from transforms.storage import files, versions
 from transforms.storage.manifest import Manifest
@@ -114,6 +116,12 @@ def lacks_dislikes(output: str, record: Export) -> bool:
     """Whether there are dislikes, and this version has no place for them."""
     path = files.join(versions.path(output, record.version), versions.DISLIKES)
     return Dataset.open(output).manifest.dislikes is not None and not files.exists(path)
+
+
+def still_listed(output: str, record: Export, catalogue: Catalogue) -> Catalogue:
+    """Today's catalogue, without the items that this version does not have."""
+    is_known = positions_in(catalogue.ids, _items(output, record)) >= 0
+    return replace(catalogue, active=catalogue.active & is_known)
 
 
 def has_attributes(output: str, record: Export) -> bool:

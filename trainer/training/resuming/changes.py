@@ -57,6 +57,17 @@ def mended_days(dataset: Dataset, record: TrainingRecord) -> list[str]:
     ]
 
 
+def days_after_erasure(dataset: Dataset, record: TrainingRecord) -> dict[str, tuple[int, str]]:
+    """The record's `days`, in which those that only lost an erased user count as learned."""
+    altered = {day.name for day in changed_days(dataset, record)}
+    altered.update(withdrawn_days(dataset, record), record.held_by_rollback)
+    return record.days | {
+        day.name: (day.examples, day.fingerprint)
+        for day in dataset.days
+        if day.last_time < record.learned_until and day.name not in altered
+    }
+
+
 def apart_from_stock(dataset: Dataset) -> str:
     """A fingerprint of the data set without the item features that change from hour to hour.
 
