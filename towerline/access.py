@@ -8,6 +8,7 @@ from typing import Any
 from configs.config import Config
 from configs.loading import load
 from pipeline.runner import check_flags
+from transforms.dataset import keeping_catalogue
 from transforms.runtime.environment import check_keras
 from transforms.runtime.exits import storage_errors
 from transforms.storage.lock import locked
@@ -26,5 +27,5 @@ def writing(config: ConfigLike, beam_flags: Sequence[str] = ()) -> Iterator[Conf
     # Now, since the work that would trip over these may be an hour away.
     check_keras()
     check_flags(beam_flags)
-    with storage_errors(), locked(config.output):
+    with storage_errors(), locked(config.output), keeping_catalogue():
         yield config

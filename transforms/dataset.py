@@ -1,6 +1,8 @@
 """Reads the data set that preprocessing wrote. Imports no TensorFlow."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 
@@ -21,6 +23,7 @@ from transforms.storage.store import Store, Stored
 
 SPANS_KEPT = 2  # in memory, as training asks for many short stretches of the same ones
 _NEVER = np.iinfo(np.int64).max
+_read_items = ContextVar[Callable[[Store, Stored], pa.Table]]("read_items", default=Store.read)
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class Dataset:
         return fingerprint(self.lineage, self.manifest.settings["examples"], days)
 
     def catalogue(self) -> Catalogue:
-        stored = _items_table(self.store, self.manifest.entities["items"].file)
+        stored = _read_items.get()(self.store, self.manifest.entities["items"].file)
         return catalogue_of(stored, self.manifest.features.get("items"))
 
     def users(self) -> Entities:
@@ -189,10 +192,14 @@ class Dataset:
         return table
 
 
-@lru_cache(1)
-def _items_table(store: Store, file: Stored) -> pa.Table:
-    """Every stage reads it, and a stored file never changes."""
-    return store.read(file)
+@contextmanager
+def keeping_catalogue() -> Iterator[None]:
+    """Reads the items' table once for all the stages of a command. A stored file never changes."""
+    token = _read_items.set(lru_cache(1)(Store.read))
+    try:
+        yield
+    finally:
+        _read_items.reset(token)
 
 
 def _interactions(table: pa.Table) -> Interactions:

@@ -9,7 +9,7 @@ import pytest
 
 from configs.errors import UserError
 from pipeline.preprocess.status import pending
-from transforms.dataset import Dataset, _items_table
+from transforms.dataset import Dataset
 
 # Dies as a shard is about to appear, when other files of the run already have.
 KILLED = """
@@ -53,7 +53,6 @@ def test_damaged_files_are_named_and_rebuilt_where_they_can_be(shop):
     with open(items, "r+b") as file:
         file.seek(60)
         file.write(b"\xff\xff")
-    _items_table.cache_clear()  # As in a new process.
     with pytest.raises(UserError, match=re.escape(items)):
         second.catalogue()
     os.remove(items)

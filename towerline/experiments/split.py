@@ -20,6 +20,7 @@ from transforms import reading
 from transforms.arrays import positions_in
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
+from transforms.histories import point_in_time
 from transforms.reading.guests import remembered
 from transforms.runtime.progress import say
 
@@ -152,10 +153,7 @@ def _as_stored(rows: pa.Table, config: Config, training: Dataset) -> pa.Table:
 def _repeats(training: Dataset, user: np.ndarray, item: np.ndarray, rows: pa.Table) -> np.ndarray:
     """Whether each row's user had its item in the log, or strictly earlier in the test file."""
     past = training.interactions(users=np.unique(user[user >= 0]))
-    had = (past.user.astype(np.int64) << 32 | past.item)[past.label]
-    pair, time = user.astype(np.int64) << 32 | item, rows["time"].to_numpy()
-    distinct, which = np.unique(pair, return_inverse=True)
-    first = np.full(len(distinct), np.iinfo(np.int64).max)
-    chosen = rows["label"].to_numpy()
-    np.minimum.at(first, which[chosen], time[chosen])
-    return (user >= 0) & (np.isin(pair, had) | (first[which] < time))
+    earlier = (past.user, past.item, past.time, past.label)
+    later = (user, item, rows["time"].to_numpy(), rows["label"].to_numpy())
+    _, repeat = point_in_time(*map(np.append, earlier, later), length=1)
+    return repeat[len(past.item) :]

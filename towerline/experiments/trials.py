@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
 import pandas as pd
 
 from configs.config import Config
@@ -16,7 +15,7 @@ from towerline.experiments.split import Cutoff, Split, TestFile, split
 from towerline.stages import require_data
 from trainer.evaluation import status as evaluation_status
 from trainer.evaluation.intervals import Bootstrap
-from trainer.evaluation.metrics import askers
+from trainer.evaluation.metrics import askers, gains
 from trainer.evaluation.record import MODEL, Evaluation
 from trainer.evaluation.stage import measure, model_ranks
 from trainer.training.checkpoint.snapshot import Snapshot, Trial
@@ -58,7 +57,8 @@ def compare(
         raise UserError(f"`variants` takes a list, such as [{variants!r}].")
     configs = {CURRENT: config} | dict(_varied(config, variant) for variant in variants)
     cutoffs = sorted(set(config.evaluate.k))
-    rows, gains = {}, {}
+    shown = [*(f"Recall@{k}" for k in cutoffs), f"NDCG@{cutoffs[0]}"]
+    rows, by_query = {}, {}
     with _reading(config):
         data = split(config, cutoff, test)
         users = Bootstrap(askers(data.queries), config.seed)
@@ -67,9 +67,10 @@ def compare(
             say(f"[compare] {name}")
             snapshot, _, seconds = tried(variant, data)
             ranks = model_ranks(snapshot, active, config.exclude_seen, cutoffs[-1])[MODEL]
-            gains[name], row = _gains(ranks, cutoffs), {}
-            for metric, gain in gains[name].items():
-                change = users.mean(gain - gains[CURRENT][metric])
+            by_query[name], row = gains(ranks, cutoffs), {}
+            for metric in shown:
+                gain = by_query[name][metric]
+                change = users.mean(gain - by_query[CURRENT][metric])
                 row[metric] = gain.mean()
                 row[f"{metric} change"] = change.value
                 row |= {f"{metric} low": change.low, f"{metric} high": change.high}
@@ -127,12 +128,6 @@ def tried(config: Config, data: Split) -> tuple[Snapshot, Trial, float]:
         assert record is not None  # This process is its own chief.
         seconds = time.monotonic() - start
         return *score(config, data.scored, record, data.queries), seconds
-
-
-def _gains(ranks: np.ndarray, cutoffs: list[int]) -> dict[str, np.ndarray]:
-    """What each query adds to each metric."""
-    gains = {f"Recall@{k}": 1.0 * (ranks <= k) for k in cutoffs}
-    return gains | {f"NDCG@{cutoffs[0]}": (ranks <= cutoffs[0]) / np.log2(ranks + 1)}
 
 
 def _varied(config: Config, variant: str | Sequence[str]) -> tuple[str, Config]:

@@ -16,10 +16,14 @@ def askers(queries: Queries) -> np.ndarray:
     return np.where(queries.user >= 0, queries.user, anonymous)
 
 
+def gains(ranks: np.ndarray, cutoffs: list[int]) -> dict[str, np.ndarray]:
+    """What each query adds to each metric. It has one target, so its ideal gain is 1."""
+    found = {"Recall": np.ones(len(ranks)), "NDCG": 1 / np.log2(ranks + 1), "MRR": 1 / ranks}
+    return {f"{name}@{k}": gain * (ranks <= k) for name, gain in found.items() for k in cutoffs}
+
+
 def at_cutoffs(ranks: np.ndarray, cutoffs: list[int], users: Bootstrap) -> dict[str, Estimate]:
-    """A query has one target, so its ideal discounted gain is 1."""
-    gains = {"Recall": np.ones(len(ranks)), "NDCG": 1 / np.log2(ranks + 1), "MRR": 1 / ranks}
-    columns = {f"{name}@{k}": gain * (ranks <= k) for name, gain in gains.items() for k in cutoffs}
+    columns = gains(ranks, cutoffs)
     return dict(zip(columns, users.means(columns.values()), strict=True))
 
 

@@ -7,11 +7,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from trainer.inputs.pasts import Pasts
 from trainer.inputs.targets import is_target
 from transforms.arrays import groups, windows
 from transforms.columns import Bags
 from transforms.dataset import Dataset
+from transforms.pasts import Pasts
 
 PER_QUERY = ("user", "item", "time", "seed_item", "past_starts", "past_ends")
 
@@ -114,7 +114,7 @@ def held_out(
     user, item, time, seed_item = asked
 
     # Each user's past is copied once, up to their last query.
-    pasts = pasts or Pasts(dataset, user[user >= 0])
+    pasts = pasts or dataset.user_pasts(user[user >= 0])
     starts, ends = pasts.before(user, time)
     firsts, owner = np.unique(starts, return_inverse=True)
     lasts = firsts.copy()

@@ -12,7 +12,6 @@ from trainer.evaluation.baselines.successors import successor_scores
 from trainer.evaluation.baselines.tuning import Rehearsal
 from trainer.evaluation.lists import NOTHING, Lister, distinct
 from trainer.evaluation.queries import Queries, held_out
-from trainer.inputs.pasts import Pasts
 from transforms.dataset import Dataset
 
 REHEARSED_QUERIES = 500
@@ -56,9 +55,8 @@ def baseline_lists(
         catalogue = dataset.catalogue()
         has_ages = dataset.timed and np.isfinite(catalogue.released_at).any()
         if has_ages or not exclude_seen:
-            pasts = Pasts(dataset, since=int(log.time.min(initial=log.until)))
             span = before.until, log.until
-            asked = held_out(dataset, *span, exclude_seen, REHEARSED_QUERIES, 0, pasts)
+            asked = held_out(dataset, *span, exclude_seen, REHEARSED_QUERIES, 0, log.pasts())
             rehearsal = Rehearsal(before, asked, exclude_seen, k, popular)
             if not exclude_seen:
                 scored = own_items.tuned_scores(rehearsal, log, queries, active, half_life)

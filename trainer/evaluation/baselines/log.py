@@ -9,6 +9,7 @@ from trainer.ops.top import best
 from trainer.training.checkpoint.snapshot import Snapshot
 from trainer.trend.timeline import Timeline
 from transforms.dataset import Dataset
+from transforms.pasts import Pasts
 
 EVENTS_A_QUERY, LATEST_EVENTS = 500, (1_000_000, 10_000_000)  # at least, and at most
 DAY = 86_400e6
@@ -46,7 +47,13 @@ class TrainingLog:
         """With as many events as suit the snapshot's queries, however long the log is."""
         until, counts = snapshot.since, snapshot.item_events
         wanted = np.clip(EVENTS_A_QUERY * len(snapshot.queries), *LATEST_EVENTS)
-        if counts is None or counts.sum() <= wanted:
+        if counts is None:  # An earlier release did not store them.
+            batches = dataset.interaction_batches(until=until)
+            counts = sum(
+                (np.bincount(each.item[each.label], minlength=items) for each in batches),
+                np.zeros(items, np.int64),
+            )
+        if counts.sum() <= wanted:
             return cls.read(dataset, until, items)
         timeline = Timeline(dataset)
         since = timeline.before(until, timeline.position(until) * wanted / counts.sum())
@@ -62,6 +69,12 @@ class TrainingLog:
         counts = self.counts - np.bincount(self.item[kept:], minlength=len(self.counts))
         columns = {name: getattr(self, name)[:kept] for name in _COLUMNS}
         return replace(self, until=until, counts=counts, **columns)
+
+    def pasts(self) -> Pasts:
+        chosen = np.ones(len(self.item), bool)
+        return Pasts.of(
+            [{"user": self.user, "label": chosen, "item": self.item, "time": self.time}]
+        )
 
     def head(self) -> np.ndarray:
         """Marks the most popular items, which together have half of the events."""
