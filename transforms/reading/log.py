@@ -14,8 +14,9 @@ from configs.sections.tables import Log
 from transforms.reading import dislikes, values
 from transforms.reading.elements import one_row_each
 from transforms.reading.features import feature_columns, feature_fields, read_features
-from transforms.reading.formats import Piece, fields_of
-from transforms.reading.rows import ReadRows, RowReader, row_readers
+from transforms.reading.formats import Piece, fields_of, read_cells
+from transforms.reading.formats.cells import plain
+from transforms.reading.rows import ReadRows, RowReader, passes_empty, row_readers
 from transforms.reading.values import mask
 
 
@@ -36,6 +37,7 @@ def read_log(piece: Piece, log: Log, lenient: bool = False) -> Iterator[ReadRows
     wanted = _columns(log)
     needed = {log.item, *log.time_columns[:1], log.user or log.seed_item}
     optional = [name for name in wanted if lenient and name not in needed]
+    strict = _strict_conditions(log)
     lacks = tuple(optional)
     listed = {name: f for name, f in log.context.items() if f.type in ("multi_hot", "vector")}
     whole = {*filter(None, feature_columns(listed))}
@@ -43,6 +45,7 @@ def read_log(piece: Piece, log: Log, lenient: bool = False) -> Iterator[ReadRows
     for reader in row_readers(piece, log, wanted, events, optional):
         before, lacks = lacks, tuple(name for name in optional if not reader.has(name))
         _refuse_losses(piece.path, log, before, lacks)
+        _refuse_unfiltered(piece, log, [each for each in strict if each.column in lacks])
         _refuse_records(reader, log.item)
         stated = dislikes.set_aside_stated(reader, log)
         user = _users(reader, log.user_columns, log.guests or ())
@@ -68,6 +71,31 @@ def _columns(log: Log) -> list[str]:
     conditions = (Condition.parse(text).column for text in (*log.dislike, *log.where))
     names = (*log.user_columns, *roles, log.event, *feature_columns(log.context), *conditions)
     return list(dict.fromkeys(filter(None, names)))
+
+
+def _strict_conditions(log: Log) -> list[Condition]:
+    """Those of `where` that a file without their column cannot be taken to meet.
+
+    Before a log had event types, labels or rewards, each of its rows was a liking.
+    """
+    own = {plain(name) for name in (log.event, log.label, log.reward) if name}
+    conditions = map(Condition.parse, log.where)
+    return [each for each in conditions if plain(each.column) not in own and not passes_empty(each)]
+
+
+def _refuse_unfiltered(piece: Piece, log: Log, unmet: list[Condition]) -> None:
+    """Neither to keep all of a file's rows nor to drop them all would be safe."""
+    for condition in unmet:
+        mend = "Add the column, or move the file out of `log.path`."
+        if condition.operator == "in":
+            kept = ", ".join(f'"{value}"' for value in (*condition.values, ""))
+            mend += f" To keep its rows, allow empty cells: `{condition.column} in [{kept}]`."
+        try:
+            list(read_cells(piece, log, [log.item, condition.column]))
+            cause = f"Part of {piece.path} has no column {condition.column!r}."
+        except UserError as error:  # It names the nearest column, should this one be misspelt.
+            cause = str(error)
+        raise UserError(f"{cause}\n`where: {condition.text}` needs that column. {mend}")
 
 
 def _refuse_losses(path: str, log: Log, before: tuple[str, ...], lacks: tuple[str, ...]) -> None:

@@ -199,6 +199,10 @@ class RowReader:
         return pa.table([source, rows, reasons, malformed, text, users], schema=SET_ASIDE)
 
 
+def passes_empty(condition: Condition) -> bool:
+    return condition.operator == ("in" if "" in condition.values else "not in")
+
+
 def _among(cells: pa.Array, given: pa.Array, decimal: str | None) -> np.ndarray:
     """Equal as text, whatever the case, or as numbers with a fraction. "" is a missing cell."""
     words, wanted = (

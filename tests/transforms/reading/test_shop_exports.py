@@ -160,7 +160,7 @@ def test_a_file_from_before_a_column_has_its_default(save):
     context |= {"n": {"type": "numeric"}, "device": {"type": "categorical"}}
     added = {"label": "clicked", "event": "type", "session": "visit", "seed_item": "page"}
     added |= {"reward": "type", "rewards": {"buy": 5}, "context": context}
-    added |= {"where": "status == paid", "dislike": "mood != happy"}
+    added |= {"where": ["status != failed", "type == buy"], "dislike": "mood != happy"}
     log = Log(path=path, user=["account", "id"], item="item", time=["day", "clock"], **added)
     (batch,) = read_log(Piece(path), log, lenient=True)
     (row,) = batch.rows.to_pylist()
@@ -171,6 +171,16 @@ def test_a_file_from_before_a_column_has_its_default(save):
         next(read_log(Piece(path), log))
     with pytest.raises(UserError, match="no column 'account'"):
         next(read_log(Piece(path), log.model_copy(update={"user": ("account", "b")}), True))
+
+
+@pytest.mark.parametrize("where", ["consent == yes", "consent >= 1", 'consent != ""'])
+def test_a_file_without_the_column_of_a_filter_is_not_let_in_unasked(save, where):
+    path = save("user,item\nu,a\n")
+    log = {"path": path, "user": "user", "item": "item"}
+    with pytest.raises(UserError, match=r"(?s)log\.csv has no column 'consent'.*Add the column"):
+        next(read_log(Piece(path), Log(**log, where=where), lenient=True))
+    allowed = Log(**log, where='consent in ["yes", ""]')
+    assert len(next(read_log(Piece(path), allowed, lenient=True)).rows) == 1
 
 
 def test_the_catalogue_says_what_is_one_item():
