@@ -1,5 +1,6 @@
 """A config in the making: settings, each with what was unsure about it."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,13 +29,8 @@ class Draft:
         if doubt and (even_if_given or key not in self.given):
             self._doubts[key] = f"{self._doubts.get(key, '')} {doubt}".strip()
 
-    def replace(self, key: str, value: Any, doubt: str = "") -> None:
-        """Sets a value afresh, without the doubts about the last."""
-        self._doubts.pop(key, None)
-        self.set(key, value, doubt)
-
-    def extend(self, key: str, values: list[Any], doubt: str) -> None:
-        self.set(key, self.get_all(key) + values, doubt)
+    def extend(self, key: str, entry: str, doubt: str) -> None:
+        self.set(key, [*self.get_all(key), entry], doubt)
 
     def offer(self, key: str, value: Any, effect: str) -> None:
         """A line that is commented out."""
@@ -61,8 +57,7 @@ class Draft:
                 yield f"{_line(key, value)}. {self._doubts[key]}"
 
     def lines(self) -> Iterator[str]:
-        rest = {key: value for key, value in self.given.items() if key not in self._settings}
-        for key, value in (self._settings | rest).items():
+        for key, value in (self._settings | self.given | self._settings).items():
             if isinstance(value, Draft):
                 yield f"{key}:"
                 yield from (f"  {line}" for line in value.lines())
@@ -73,17 +68,8 @@ class Draft:
         yield from self._offers.values()
 
 
-class _OneLine(yaml.SafeDumper):
-    """Escapes line breaks, so that no column's name can end a comment."""
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        style = None if data.isprintable() else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
-
-
-_OneLine.add_representer(str, _OneLine.represent_str)
-
-
 def _line(key: str, value: Any) -> str:
-    options = {"default_flow_style": True, "allow_unicode": True, "sort_keys": False}
-    return yaml.dump({key: value}, Dumper=_OneLine, width=10**9, **options).strip()[1:-1]  # type: ignore[call-overload]
+    """Quoting escapes any line break, so that no column's name can end a comment."""
+    style = '"' if re.search(r"\\(n|x85|u202[89])", repr([key, value])) else None
+    options: dict = {"default_flow_style": True, "allow_unicode": True, "sort_keys": False}
+    return yaml.safe_dump({key: value}, default_style=style, width=10**9, **options).strip()[1:-1]

@@ -1,6 +1,6 @@
 """Some rows of a table, as text."""
 
-from collections.abc import Iterator
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,19 +9,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
+from configs.conditions import Condition
 from configs.errors import UserError
 from configs.mistakes import describe
 from configs.sections.tables import Table
 from towerline.init.draft import Draft
+from towerline.init.words import named
 from transforms.reading import Piece, list_files, values
 from transforms.reading.elements import lists_in, one_row_each
 from transforms.reading.formats import fields_of, nested, read_cells, stored_names
 from transforms.reading.formats.cells import Broken, Cells, plain
+from transforms.reading.rows import RowReader
 from transforms.reading.sources import partitions_of
+from transforms.reading.times import DAY, TimeColumn
+from transforms.reading.times.spellings import patterns_for
 
-FILES, ROWS = 24, 240_000
+_FILES, _ROWS, _VECTOR_ROWS = (24, 200), 240_000, 1000
 JOINT = "\x01"  # stands between the entries of a list
-_VECTOR_ROWS = 1000
+EARLIEST, LATEST = 7_305 * DAY, 36_525 * DAY  # 1990 and 2070
+_ROLES = ("user", "item", "seed_item", "time", "session", "label", "event")
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Sample:
     @classmethod
     def of(cls, path: str, section: str, draft: Draft) -> Self:
         """The first rows of files that are spread over the table."""
+        draft.set("path", path)
         given = {key: value for key, value in draft.given.items() if key in Table.model_fields}
         try:
             table = Table.model_validate(given | {"path": path})
@@ -42,9 +49,7 @@ class Sample:
         try:
             sample = cls(table, draft, *_columns(table, _sampled_cells(table, draft)))
         except UserError as error:
-            raise UserError(
-                f"{error}\n`init` takes a setting as --set {section}.NAME=VALUE."
-            ) from error
+            raise UserError(f"{error}\n`init` takes --set {section}.NAME=VALUE.") from error
         if not table.columns and sample._lacks_header():
             raise UserError(
                 f"{path} seems to have no header: it starts with {list(sample.columns)[:8]}. Name "
@@ -55,6 +60,11 @@ class Sample:
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
+
+    def free(self) -> list[str]:
+        """The columns of single values that have no role yet."""
+        taken = {name for role in _ROLES for name in self.draft.get_all(role)}
+        return [name for name in self.columns if name not in taken | self.lists]
 
     def filled(self, name: str) -> pa.Array:
         """A column's values, or the entries of its lists."""
@@ -75,19 +85,45 @@ class Sample:
         own = values.ids(self.filled(name)).values
         return float(values.mask(pc.is_in(own, values.ids(other).values)).mean())
 
-    def by_element(self, name: str) -> Self:
-        """With a row for each entry of a list column, and only the lists that run alongside."""
-        lists = {each: pc.split_pattern(self.columns[each], JOINT) for each in self.lists}
-        lengths = values.lengths(lists[name])
-        alongside = {
-            each: cells
-            for each, cells in lists.items()
-            if np.mean((values.lengths(cells) == lengths)[values.lengths(cells) > 0]) > 0.9
-        }
-        kept = {n: c for n, c in self.columns.items() if n in alongside or n not in lists}
-        whole = kept.keys() - alongside.keys()
-        cells = one_row_each(Cells(kept | alongside, np.arange(len(self))), name, whole)
+    def meets(self, condition: str) -> np.ndarray:
+        cells = Cells(self.columns, np.arange(len(self)))
+        reader = RowReader(self.table.path, self.table, cells, self._time_column)
+        return reader.meets(Condition.parse(condition))
+
+    def times(self, name: str, pattern: str | None = None) -> np.ndarray:
+        """A column's values in microseconds, and NaN where one is no time."""
+        return np.asarray(self._time_column(name, pattern).read(self.filled(name)))
+
+    def pin_time_format(self, name: str) -> None:
+        """Tomorrow's file may not settle the order of day and month, so the config does."""
+        first = self.filled(name)[0].as_py()
+        if not self.table.time_format and re.match(r"\d\d?[-/.]\d\d?[-/.]\d{4}", first):
+            for pattern in patterns_for(first):
+                if np.array_equal(self.times(name, pattern), self.times(name), equal_nan=True):
+                    self.draft.set("time_format", pattern)
+
+    def key_in(self, table: Self, name: str, words: str) -> tuple[float, str]:
+        """The share of a column's values that a table has, and the table's column with them."""
+        shares = {key: self.overlap(name, cells) for key, cells in table.columns.items()}
+        fitting = [name, *named(shares, f"id {words}")]
+        key = max(shares, key=lambda key: (shares[key] > 0 and key in fitting, shares[key]))
+        return shares[key], key
+
+    def by_element(self, name: str, separator: str | None) -> Self:
+        """With a row for each entry of a list or basket, and only the lists that run alongside."""
+        lengths = values.lengths(pc.split_pattern(self.columns[name], JOINT))
+        columns = {each: cells for each, cells in self.columns.items() if each not in self.lists}
+        whole = set(columns)
+        for each in sorted(self.lists):
+            own = values.lengths(cells := pc.split_pattern(self.columns[each], JOINT))
+            if np.mean((own == lengths)[own > 0]) > 0.9:
+                columns[each] = cells
+        cells = one_row_each(Cells(columns, np.arange(len(self))), name, whole, separator)
         return replace(self, columns=_filled_only(cells.columns), lists=set())
+
+    def _time_column(self, name: str, pattern: str | None = None) -> TimeColumn:
+        table = self.table.model_copy(update={"time_format": pattern or self.table.time_format})
+        return TimeColumn(f"Column {name!r} of {table.path}", table, lambda: [self.filled(name)])
 
     def _lacks_header(self) -> bool:
         names = pa.array(list(self.columns))
@@ -97,9 +133,11 @@ class Sample:
         return bool(numeric or (max(recurring) >= 0 and len(set(recurring)) > 1))
 
 
-def sampled_paths(table: Table) -> list[str]:
+def sampled_paths(table: Table, size: int = 0) -> list[str]:
+    """Files that are spread over the table: some, or as many as have this size in bytes."""
     found = list_files(table)
-    return [file.path for file in found[:: -(-len(found) // FILES)]]
+    fitting = size * len(found) // sum(file.size for file in found)
+    return [file.path for file in found[:: int(np.ceil(len(found) / np.clip(fitting, *_FILES)))]]
 
 
 def _first_cells(table: Table) -> list[Cells]:
@@ -110,8 +148,9 @@ def _first_cells(table: Table) -> list[Cells]:
     path, header = next(iter(headers.items()))
     folders = partitions_of(path).keys() - partitions_of(f"{table.path}/").keys()
     everywhere = set.intersection(*({*map(plain, other)} for other in headers.values()))
-    names = [n.strip() for n in header if header.count(n) == 1 and plain(n) in everywhere - {""}]
-    firsts = (next(read_cells(Piece(p), table, [*names, *sorted(folders)]), None) for p in headers)
+    names = [n for n in header if header.count(n) == 1 and plain(n) in everywhere - {""}]
+    names = [" ".join(name.split()) for name in [*names, *sorted(folders)]]
+    firsts = (next(read_cells(Piece(path), table, names), None) for path in headers)
     return [cells for cells in firsts if cells]
 
 
@@ -146,29 +185,23 @@ def _columns(table: Table, batches: list[Cells]) -> tuple[dict[str, pa.Array], s
         )
     columns, lists = {}, set()
     for name in batches[0].columns if batches else ():
-        parts = [cells.columns[name][: ROWS // len(batches)] for cells in batches]
-        if any(map(values.is_list, parts)):
-            lists.add(name)
-        for field, cells in _unnested(name, pa.concat_arrays(map(_as_text, parts)), table.path):
-            if values.is_list(cells):
-                lists.add(field)
-            columns[field] = _as_text(cells)
-    columns = _filled_only(columns)
-    if not columns:
+        parts = [cells.columns[name][: _ROWS // len(batches)] for cells in batches]
+        fields = _unnested(name, pa.concat_arrays(map(_as_text, parts)), table.path)
+        lists |= {field for field in fields if any(map(values.is_list, [fields[field], *parts]))}
+        columns.update({field: _as_text(cells) for field, cells in fields.items()})
+    if not (columns := _filled_only(columns)):
         raise UserError(f"{table.path} has no rows. Export it again, or check the path.")
     return columns, lists & columns.keys()
 
 
-def _unnested(name: str, cells: pa.Array, path: str) -> Iterator[tuple[str, pa.Array]]:
+def _unnested(name: str, cells: pa.Array, path: str) -> dict[str, pa.Array]:
     """The fields of a column of JSON records, the lists of a column of lists, or the column."""
     filled = cells.drop_null()
     bracketed = len(filled) and values.matches(filled, r"(?s)^[\[{].*[\]}]$").mean() > 0.9
     if bracketed and (fields := fields_of(name, filled, path)):
-        yield from ((field, nested.field(cells, pointer)) for field, pointer in fields.items())
-    elif bracketed and (lists := lists_in(cells)) is not None:
-        yield name, lists
-    else:
-        yield name, cells
+        return {field: nested.field(cells, pointer) for field, pointer in fields.items()}
+    lists = lists_in(cells) if bracketed else None
+    return {name: cells if lists is None else lists}
 
 
 def _as_text(cells: pa.Array) -> pa.Array:
@@ -183,6 +216,4 @@ def _as_text(cells: pa.Array) -> pa.Array:
 
 def _filled_only(columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
     texts = {name: values.texts(cells) for name, cells in columns.items()}
-    return {
-        name: cells for name, cells in texts.items() if values.matches(cells, f"[^{JOINT}]").any()
-    }
+    return {n: cells for n, cells in texts.items() if values.matches(cells, f"[^{JOINT}]").any()}

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import configs
@@ -54,6 +55,23 @@ def test_unknown_names_are_a_stated_guess(save, tmp_path, capsys):
     assert "log.user: 'no'. A guess" in capsys.readouterr().err
 
 
+def test_a_given_user_leaves_the_other_column_to_the_item(save, tmp_path):
+    path = save(rows("was,wer", lambda n: f"p{n % 11},k{n % 7}"))
+    assert load(propose(path, to=tmp_path / "a.yaml", overrides=["log.user=wer"])).log.item == "was"
+
+
+def test_a_time_or_an_amount_is_never_guessed_to_be_the_item(save, tmp_path):
+    path = save(rows("user,day,stars", lambda n: f"u{n % 7},2024-01-{n % 28 + 1:02},{n % 5}"))
+    with pytest.raises(UserError, match="Found no item column"):
+        propose(path, to=tmp_path / "config.yaml")
+
+
+def test_a_line_break_in_a_name_is_spelled_as_a_space(tmp_path):
+    log = pd.DataFrame({"user": ["a", "b"], "item": ["x", "y"]})
+    items = pd.DataFrame({"item": ["x", "y"], "a\nb": ["p", "q"], "c\nd": ["same", "same"]})
+    assert list(load(propose(log, items, tmp_path / "config.yaml")).items.features) == ["a b"]
+
+
 def test_the_log_as_its_own_catalogue_gives_no_answers_away(save, tmp_path):
     path = save(rows("user,item,colour", lambda n: f"u{n % 7},i{n % 10},c{n % 2}"))
     assert list(load(propose(path, path, tmp_path / "config.yaml")).items.features) == ["colour"]
@@ -78,7 +96,7 @@ def test_what_cannot_be_known_is_asked_for(save, tmp_path, content, message, ove
 def test_null_users_are_filtered_out(save, read, tmp_path):
     path = save("user,item\na,1\n\\N,2\nNULL,3\n")
     config = load(propose(path, to=tmp_path / "config.yaml"))
-    assert read(path, where=config.log.where).rows["user"].to_pylist() == ["a"]
+    assert read(path, guests=config.log.guests).rows["user"].to_pylist() == ["a"]
 
 
 def test_an_existing_config_is_kept(save):
