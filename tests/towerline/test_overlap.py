@@ -1,7 +1,8 @@
-"""The command preprocesses a new day in a forked process."""
+"""A second process preprocesses a new day, and another evaluates during the export."""
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -9,19 +10,25 @@ import time
 import pytest
 
 import towerline
+from towerline.operations import second_process
 from towerline.simulate import simulate
+from trainer.evaluation.record import Evaluation
+from trainer.evaluation.stage import evaluate
 from transforms.storage.lock import locked
 
 # The command, where preprocessing first prints its process, and then does as it is told.
 COMMAND = """
-import os, sys, time
+import os, signal, sys, time
 from pipeline.preprocess import stage
 from towerline.cli import main
+from towerline.operations import work
+work.LEAST_EVENTS = 0
 def preprocess(*arguments, real=stage.preprocess, **named):
     print(os.getpid(), flush=True)
     {first}
     real(*arguments, **named)
 stage.preprocess = preprocess
+signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # As some launchers leave it.
 main(sys.argv[1:])
 """
 SETTINGS = ["model.dimensions=8", "model.rescore=false", "train.epochs=1", "items=null"]
@@ -55,6 +62,9 @@ def test_a_new_day_is_published(folder):
         results, progress = run.communicate()
     assert run.returncode == 0 and int(results.split()[0]) != run.pid
     assert progress.count("Built 1 of 6 days") == progress.count("Published") == 1
+    assert progress.index("[export] done") < progress.index("[evaluate]")
+    config = towerline.load(folder / "config.yaml", SETTINGS)
+    assert Evaluation.latest(config.output) == evaluate(config)
 
 
 def test_bad_input_is_named_once(folder):
@@ -72,3 +82,33 @@ def test_a_killed_run_takes_its_fork_along(folder):
     time.sleep(0.1)
     with locked(os.fspath(folder / "run")):
         pass
+
+
+@pytest.mark.parametrize("children", [signal.SIG_DFL, signal.SIG_IGN])
+@pytest.mark.parametrize(("call", "answer"), [(os.getppid, os.getpid), (sys.exit, str)])
+def test_an_answer_or_a_failure_is_known_without_an_exit_code(children, call, answer):
+    before = signal.signal(signal.SIGCHLD, children)
+    try:
+        with second_process.started(call, "fork") as process:
+            process.begin()
+            assert process.result(otherwise=str) == answer()
+    finally:
+        signal.signal(signal.SIGCHLD, before)
+
+
+UNGUARDED = """
+import os
+from towerline.operations import second_process
+print("started", flush=True)
+with second_process.started(os.getppid, "spawn") as process:
+    process.begin()
+    print(process.result(otherwise=str) == os.getpid())
+"""
+
+
+def test_a_spawned_process_runs_neither_the_script_nor_the_working_folders_files(tmp_path):
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    (working := tmp_path / "working").mkdir()
+    (working / "pickle.py").write_text("print('imported')")
+    command = [sys.executable, tmp_path / "script.py"]
+    assert subprocess.check_output(command, cwd=working, text=True) == "started\nTrue\n"

@@ -5,8 +5,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import towerline
-from towerline.operations import evaluator
-from trainer.evaluation.record import Evaluation
 from transforms.storage import versions
 
 
@@ -83,15 +81,3 @@ def test_export_serves_new_prices_without_training_and_notices_a_removal(command
     items[items.item_id != before[0]].to_csv(path, index=False)
     assert command("export", project.path).code == 0
     assert before[0] not in project.top(k=150)
-
-
-@pytest.mark.parametrize("survives", [True, False])
-def test_a_second_process_gives_the_same_evaluation(copied_run, survives):
-    expected = Evaluation.latest(copied_run.output)
-    Path(Evaluation.path(copied_run.output)).unlink()
-    with evaluator.started(copied_run) as second:
-        if not survives:
-            second._process.kill()
-        second.begin()
-        assert second.finish() == Evaluation.latest(copied_run.output)
-    assert Evaluation.latest(copied_run.output) == (expected if survives else None)

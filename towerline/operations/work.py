@@ -3,24 +3,29 @@
 Asking what is new needs no TensorFlow, so each stage imports its work only once it has some.
 """
 
+import multiprocessing
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 
 from configs.config import Config
 from configs.errors import DataHeld, PublishRefused, Rejected
 from pipeline.preprocess import status as preprocessing
 from towerline.access import ConfigLike, writing
-from towerline.operations import evaluator, overlap
+from towerline.operations import second_process
 from towerline.report import status as reporting
 from trainer.evaluation import status as evaluation
+from trainer.evaluation.record import Evaluation
+from trainer.evaluation.stage import evaluate, measure, store
 from trainer.export import status as exporting
 from trainer.similar import status as similarity
 from trainer.training import status as training
 from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
+from transforms.storage import files
 from transforms.storage.manifest import Manifest
 
 Done = dict[str, str]
@@ -36,6 +41,10 @@ PENDING: dict[str, Callable[[Config], str | None]] = {
 }
 """By stage, in order: why it must run, or None."""
 
+# The sizes at which a second process evaluates during the export.
+LEAST_EVENTS = 50_000  # A smaller log is evaluated before a process could start.
+MOST_ITEMS = 300_000  # A larger catalogue needs too much memory for two stages at once.
+
 
 class Work:
     """The stages of one command."""
@@ -43,7 +52,10 @@ class Work:
     def __init__(self, config: Config, beam_flags: Sequence[str]) -> None:
         self.config, self.beam_flags = config, beam_flags
         self.done: Done = {}
-        self._evaluator: evaluator.Evaluator | None = None
+        self._evaluator: second_process.SecondProcess | None = None
+        self._measure = partial(
+            _measure, config.output, config.evaluate.k, config.exclude_seen, config.seed
+        )
         self._overlaps = False
 
     def do(self, *stages: str) -> None:
@@ -59,17 +71,17 @@ class Work:
 
     def run(self) -> None:
         """Every stage. After new data, a model that exists will need TensorFlow."""
-        is_trained = TrainingRecord.latest(self.config.output) is not None
+        is_trained = files.exists(TrainingRecord.path(self.config.output))
         self._overlaps = is_trained and not self.beam_flags
         self.do("preprocess")
         self.renew_model()
 
     def renew_model(self) -> None:
         """Every stage that follows preprocessing."""
-        config = self.config
-        if not (training.pending(config) and evaluator.is_worthwhile(Dataset.open(config.output))):
+        if not (training.pending(self.config) and _evaluates_apart(self.config)):
             return self.do("train", "evaluate", "similar", "export", "report")
-        with evaluator.started(config) as self._evaluator:
+        # It starts now, so that its imports are done in time. The run takes longer, so goes first.
+        with second_process.started(self._measure, "spawn", niceness=10) as self._evaluator:
             self.do("train")
             self._evaluator.begin()
             self.do("similar", "export", "evaluate", "report")
@@ -92,9 +104,12 @@ class Work:
         from pipeline.preprocess.stage import preprocess
 
         work = partial(preprocess, self.config, self.beam_flags, read_log=read_log)
-        # If the second process failed, doing it again in this one shows why.
-        if not (self._overlaps and overlap.is_safe(self.config) and overlap.beside_imports(work)):
-            work()
+        if not (self._overlaps and second_process.can_fork(self.config)):
+            return work()
+        with second_process.started(work, "fork") as preprocessor:
+            preprocessor.begin()
+            import_module("trainer.training.stage")  # TensorFlow takes as long as a new day.
+            preprocessor.result(otherwise=work)
 
     def _train(self) -> None:
         from pipeline.jobs.cooccurrence import count_neighbours
@@ -105,10 +120,9 @@ class Work:
         train(self.config)
 
     def _evaluate(self) -> None:
-        from trainer.evaluation.stage import evaluate
-
-        # If the second process failed, evaluating again in this one shows why.
-        if not (self._evaluator and self._evaluator.finish()):
+        if self._evaluator:
+            store(self.config, self._evaluator.result(otherwise=self._measure))
+        else:
             evaluate(self.config)
 
     def _similar(self) -> None:
@@ -127,6 +141,19 @@ class Work:
         from towerline.report import write_report
 
         say(f"Wrote {write_report(self.config)}")
+
+
+def _evaluates_apart(config: Config) -> bool:
+    manifest = Dataset.open(config.output).manifest
+    fits = manifest.rows_used >= LEAST_EVENTS and manifest.entities["items"].count <= MOST_ITEMS
+    return fits and not multiprocessing.current_process().daemon  # Which may have no children.
+
+
+def _measure(output: str, k: Sequence[int], exclude_seen: bool, seed: int) -> Evaluation:
+    """It writes no file, so it needs no lock."""
+    record = TrainingRecord.latest(output)
+    assert record
+    return measure(Dataset.open(output), record.snapshot(), sorted(set(k)), exclude_seen, seed)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib.metadata
 import os
+import signal
 import sys
 
 from configs.errors import UserError
@@ -44,3 +45,6 @@ def own_process() -> None:
     is_own_process = True
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # Inherited from some launchers. Every child process would then seem to have succeeded.
+    if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
