@@ -38,6 +38,13 @@ def days(project):
     return [int(day.name[-2:]) for day in Dataset.open(project.output).days]
 
 
+def tower_outputs(project):
+    """Of one query and of every item. An item's last coordinate is its trend."""
+    recommender = towerline.Recommender.load(project.config)
+    items = [recommender.embed_item(f"i{n}")[:-1] for n in range(150)]
+    return [recommender.embed_query("u3", ["i1", "i2"]), *items]
+
+
 @pytest.mark.parametrize("poisoned", [with_a_bot, with_junk, with_one_item, swapped])
 def test_a_poisoned_day_is_held_and_nothing_is_published(command, project, later_days, poisoned):
     project.deliver(13, poisoned(later_days[13]))
@@ -69,7 +76,7 @@ def test_good_days_go_on_and_a_day_accepted_by_mistake_is_unlearned(command, pro
     served, good = towerline.status(project.config).serving, TrainingRecord.latest(project.output)
     assert "export" in held.value.done and served.newest_day == "2024-01-14"
     assert "held-out events" in served.comparison  # Which the stray row did not switch off.
-    answers = project.top(k=150)
+    answers, towers = project.top(k=150), tower_outputs(project)
     assert "i149" not in answers[:10]
 
     anyway = ["--set", "publish.max_quality_drop=1"]
@@ -82,6 +89,10 @@ def test_good_days_go_on_and_a_day_accepted_by_mistake_is_unlearned(command, pro
         (now := TrainingRecord.latest(project.output)).fingerprint,
         now.parent,
     )
+    # The towers are as they were, to the bit. The trend cannot be: the bot's user ids keep their
+    # indices, so an update without events follows. It backtests the trend's forecast in one go,
+    # where `good` did so after each stretch that it learned, and near ties can change places.
+    assert tower_outputs(project) == towers
     assert "i149" not in project.top() and len({*project.top()} & {*answers[:10]}) >= 8
     assert towerline.status(project.config).withdrawn == ["day 2024-01-13"]
 
