@@ -1,10 +1,17 @@
+import io
+import re
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import requests
+import urllib3
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import storage
 
 from configs.errors import OutputBusy, UserError
 from transforms.storage import files, lease
@@ -103,6 +110,67 @@ def test_a_holder_that_lost_its_lease_changes_nothing_more(path, tmp_path, monke
             files.remove(kept)
     assert lease.Lease.read(path) == rival and files.read(kept) == b"before"
     assert sorted(each.name for each in tmp_path.iterdir()) == ["kept", "lease"]
+
+
+class LossyBucket(requests.adapters.HTTPAdapter):
+    """Answers Google's client for one object. Each change lands, and is then answered with 503."""
+
+    content, generation, changes = None, 0, 0
+
+    def send(self, request, **_):
+        status, body = self.answer(request)
+        headers = {"x-goog-generation": str(self.generation)}
+        raw = urllib3.HTTPResponse(io.BytesIO(body), headers, status, preload_content=False)
+        return self.build_response(request, raw)
+
+    def answer(self, request):
+        if "/o" not in request.url or (self.content is None and request.method != "POST"):
+            return 404, b"{}"
+        if request.method == "GET":
+            return 200, self.content
+        if int(re.search(r"ifGenerationMatch=(\d+)", request.url)[1]) != self.generation:
+            return 412, b"{}"
+        self.changes += 1
+        self.content, self.generation = None, 0
+        if request.method == "POST":
+            self.content, self.generation = request.body.split(b"\r\n")[-2], self.changes
+        return 503, b"{}"
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    bucket, session = LossyBucket(), requests.Session()
+    session.is_mtls = False
+    session.adapters = {"http": bucket}  # So no request leaves this process.
+    client = storage.Client("project", AnonymousCredentials(), _http=session)
+    beam_client = SimpleNamespace(client=client)
+    monkeypatch.setattr("apache_beam.io.gcp.gcsio.GcsIO", lambda **_: beam_client)
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    return bucket
+
+
+def test_a_retried_write_that_meets_its_first_attempt_keeps_the_lease(bucket, monkeypatch):
+    with lease.held("gs://bucket/out/lease", "gs://bucket/out"):
+        assert bucket.changes == 1
+        later = time.time() + 60
+        monkeypatch.setattr(time, "time", lambda: later)
+        files.guards["gs://bucket/out/"]("gs://bucket/out/file")  # Which renews it.
+        assert lease.Lease.model_validate_json(bucket.content).expires == later + lease.TERM_SECONDS
+    assert (bucket.changes, bucket.content) == (3, None)
+
+
+def test_a_write_that_meets_a_rivals_yields(bucket, monkeypatch):
+    rival, answer = lease.Lease(holder="rival", expires=time.time() + 60).as_json(), bucket.answer
+
+    def after_the_rival(request):
+        if request.method == "POST":
+            bucket.content, bucket.generation = rival, 1
+        return answer(request)
+
+    monkeypatch.setattr(bucket, "answer", after_the_rival)
+    with pytest.raises(OutputBusy), lease.held("gs://bucket/out/lease", "gs://bucket/out"):
+        pass
+    assert bucket.content == rival
 
 
 @pytest.mark.parametrize("output", ["s3://bucket/shop", "hdfs://shop", "ftp://host/shop"])

@@ -44,14 +44,15 @@ class _GcsFile:
         return None
 
     def replace(self, lease: Lease | None) -> bool:
-        from google.api_core.exceptions import PreconditionFailed
+        from google.api_core.exceptions import NotFound, PreconditionFailed
 
         blob = self._bucket.blob(self._name)
         with suppress(PreconditionFailed):
             if lease:
                 blob.upload_from_string(lease.as_json(), if_generation_match=self._generation)
             else:
-                blob.delete(if_generation_match=self._generation)
+                with suppress(NotFound):  # To the client's retry of a deletion that had landed.
+                    blob.delete(if_generation_match=self._generation)
             return True
         return False
 
@@ -122,8 +123,10 @@ class _Claim:
     def _extend(self) -> bool:
         now = time.time()
         is_written = self._file.replace(Lease(holder=self._holder, expires=now + TERM_SECONDS))
-        self._confirmed = now if is_written else 0
-        return is_written
+        # The client retries a write whose answer was lost, and is refused for its own first try.
+        is_held = is_written or self._is_ours()
+        self._confirmed = now if is_held else 0
+        return is_held
 
     def _is_ours(self) -> bool:
         current = self._file.read()
