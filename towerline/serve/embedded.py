@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import os
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from ipaddress import ip_address
 from typing import NamedTuple
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from google.protobuf.message import DecodeError
 
 from configs.errors import UserError
 from towerline.serve import rest, rpc
@@ -22,6 +25,7 @@ from transforms.runtime.progress import say
 POLL_SECONDS = 1.0
 GRACE_SECONDS = 5.0
 """How long the requests in hand may take to finish once the server is told to stop."""
+_CLIENT_FAULTS = (ConnectionError, HttpProcessingError, web.RequestPayloadError, DecodeError)
 
 
 class Ports(NamedTuple):
@@ -113,3 +117,12 @@ def _unusable(host: str, port: int, flag: str) -> UserError:
         f"Cannot listen on {host}:{port}. The port is taken, or the address is not this "
         f"machine's. Choose another with {flag} or --host."
     )
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], _CLIENT_FAULTS))
+
+
+# Both libraries log a traceback for a client that hangs up, or that sends what they cannot parse.
+logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+logging.getLogger("grpc._common").addFilter(_is_our_fault)

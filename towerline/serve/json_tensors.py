@@ -15,9 +15,7 @@ import orjson
 import tensorflow as tf
 
 from configs.errors import UserError
-from towerline.serve.version import DEFAULT_SIGNATURE, Version, check_size
-
-MAX_RANK = 8
+from towerline.serve.version import DEFAULT_SIGNATURE, MAX_RANK, Version, check_size
 
 
 def predict(version: Version, body: bytes) -> bytes:

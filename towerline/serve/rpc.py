@@ -1,6 +1,7 @@
 """TF Serving's gRPC methods: Predict, GetModelMetadata and GetModelStatus."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -44,6 +45,7 @@ class _Service(predictions.PredictionServiceServicer, models.ModelServiceService
             specs = version.inputs(signature)
             if set(request.inputs) != specs.keys():
                 raise UserError(f"Send the inputs {sorted(specs)}, not {sorted(request.inputs)}.")
+            _check_sizes(request.inputs)
             inputs = {n: _array(n, request.inputs[n], spec.dtype) for n, spec in specs.items()}
             outputs = version.predict(signature, inputs)
             response = PredictResponse(model_spec=version.spec(signature))
@@ -79,10 +81,27 @@ class _Service(predictions.PredictionServiceServicer, models.ModelServiceService
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error)[:MAX_MESSAGE])
 
 
+def _check_sizes(inputs: Mapping[str, TensorProto]) -> None:
+    """A tensor's last value is repeated to fill its shape, so a few bytes can stand for many."""
+    text_bytes = 0
+    for name, tensor in inputs.items():
+        shape, texts = [dimension.size for dimension in tensor.tensor_shape.dim], tensor.string_val
+        check_size(name, shape)
+        repeats = math.prod(shape) - len(texts)
+        if repeats < 0:
+            raise UserError(f"The values of `{name}` do not fit its shape.")
+        if texts:
+            text_bytes += sum(map(len, texts)) + repeats * len(texts[-1])
+        if text_bytes > MAX_BYTES:
+            raise UserError(
+                f"With the last value of `{name}` repeated to fill its shape, the request has "
+                f"{text_bytes:,} bytes of text, and the limit is {MAX_BYTES:,}."
+            )
+
+
 def _array(name: str, tensor: TensorProto, dtype: tf.DType) -> np.ndarray:
     if tensor.dtype != dtype.as_datatype_enum:
         raise UserError(f"`{name}` must have the type {dtype.name}.")
-    check_size(name, [dimension.size for dimension in tensor.tensor_shape.dim])
     try:
         return tf.make_ndarray(tensor)
     except (ValueError, TypeError):

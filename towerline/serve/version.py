@@ -21,6 +21,7 @@ from transforms.storage import versions
 
 DEFAULT_SIGNATURE = "serving_default"
 MAX_BYTES = 16 << 20
+MAX_RANK = 8
 MAX_ROWS = 2000
 MAX_VALUES = 2_000_000
 """In one input, or in one output. A small request can ask for a huge answer."""
@@ -97,7 +98,9 @@ class Version:
 
 def check_size(name: str, shape: Sequence[int]) -> None:
     """Refuses an input that is too large, before it is decoded."""
+    if len(shape) > MAX_RANK:
+        raise UserError(f"`{name}` has {len(shape):,} dimensions, and the limit is {MAX_RANK}.")
     if shape and shape[0] > MAX_ROWS:
         raise UserError(f"`{name}` has {shape[0]:,} rows, and the limit is {MAX_ROWS:,}.")
-    if min(shape, default=0) < 0 or math.prod(shape) > MAX_VALUES:
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > MAX_VALUES:
         raise UserError(f"`{name}` has shape {list(shape)}. The limit is {MAX_VALUES:,} values.")

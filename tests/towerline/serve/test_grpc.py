@@ -50,6 +50,9 @@ def test_predict_gives_the_models_own_answer_in_typed_fields(channel, bare):
         ({"user_id": ["u1"]}, Code.INVALID_ARGUMENT, "`user_id` has 1"),
         ({"history": strings(2, 10**10, values=[b""])}, Code.INVALID_ARGUMENT, "limit"),
         ({"history": strings(2, 1, values=[b""] * 3)}, Code.INVALID_ARGUMENT, "`history`"),
+        ({"history": strings(2000, 1000, values=[b"i" * 4000])}, Code.INVALID_ARGUMENT, "repeated"),
+        ({"history": strings(*[2] * 100_000, values=[b""])}, Code.INVALID_ARGUMENT, "dimensions"),
+        ({"history": strings(2, 2**62, 0, values=[])}, Code.INVALID_ARGUMENT, "limit"),
         ({"outputs": ["other"]}, Code.INVALID_ARGUMENT, "'other'"),
         ({"spec": {"name": "other"}}, Code.NOT_FOUND, "'other'"),
         ({"spec": MODEL | {"version": {"value": 2}}}, Code.NOT_FOUND, "Version 2"),
@@ -60,6 +63,23 @@ def test_a_bad_request_is_told_why(channel, changes, code, reason):
     with pytest.raises(grpc.RpcError) as refused:
         PredictionServiceStub(channel).Predict(request(**changes))
     assert refused.value.code() == code and reason in refused.value.details()
+
+
+def test_repeated_values_are_taken_up_to_the_size_of_a_request(channel):
+    predict = PredictionServiceStub(channel).Predict
+    repeated = predict(request(history=strings(2, 2, values=[b"i3", b"i7"])))
+    assert repeated == predict(request(history=[["i3", "i7"], ["i7", "i7"]]))
+    over_half = [b"i" * (MAX_BYTES // 4 + 1)]
+    with pytest.raises(grpc.RpcError, match="repeated"):
+        predict(
+            request(user_id=strings(2, values=over_half), history=strings(2, 1, values=over_half))
+        )
+
+
+def test_bytes_that_are_no_request_log_nothing(channel, caplog):
+    with pytest.raises(grpc.RpcError, match="deserializing"):
+        channel.unary_unary("/tensorflow.serving.PredictionService/Predict")(b"\xff\xff")
+    assert caplog.records == []
 
 
 def test_status_and_metadata(channel):

@@ -1,6 +1,9 @@
 """The embedded server takes and refuses the bodies that TF Serving's own REST code does."""
 
+import gzip
 import json
+import socket
+from contextlib import closing
 from http.client import HTTPConnection
 
 import numpy as np
@@ -184,6 +187,36 @@ def test_an_oversized_body_is_refused_before_it_is_sent(ports):
 
 def test_an_oversized_body_of_unstated_length_is_refused(ports, ask):
     assert ask(ports.rest, iter([b" " * MAX_BYTES, b"{}"]))[0] == 413
+
+
+def test_a_body_that_unpacks_to_too_much_is_refused(ports, ask):
+    packed = gzip.compress(b" " * MAX_BYTES + b"{}", 1)
+    assert ask(ports.rest, packed, headers={"Content-Encoding": "gzip"})[0] == 413
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        b"Content-Length: 100\r\n\r\n{",
+        b"Transfer-Encoding: chunked\r\n\r\n9\r\n{",
+        b"Content-Encoding: gzip\r\nContent-Length: 4\r\n\r\nnone",
+        b"no header\r\n\r\n",
+    ],
+)
+def test_a_client_that_hangs_up_or_garbles_logs_nothing(ports, ask, caplog, rest):
+    with socket.create_connection(("127.0.0.1", ports.rest)) as client:
+        client.sendall(b"POST /v1/models/towerline:predict HTTP/1.1\r\nHost: localhost\r\n" + rest)
+        assert ask(ports.rest)[0] == 200  # By now the server has read that much.
+    assert ask(ports.rest)[0] == 200
+    assert caplog.records == []
+
+
+def test_a_fault_of_the_server_is_still_logged(ports, caplog, monkeypatch):
+    monkeypatch.setattr("towerline.serve.json_tensors.predict", lambda *_: 1 / 0)
+    with closing(HTTPConnection("127.0.0.1", ports.rest, timeout=60)) as connection:
+        connection.request("POST", "/v1/models/towerline:predict", "{}")
+        assert connection.getresponse().status == 500
+    assert "ZeroDivisionError" in caplog.text
 
 
 def test_on_loopback_it_answers_to_no_domain_name(ports, ask):
