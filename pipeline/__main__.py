@@ -2,10 +2,11 @@
 
 import argparse
 
-from configs.errors import DataHeld
 from configs.loading import load
+from pipeline import alarms
 from transforms.runtime.exits import plain_errors
 from transforms.runtime.progress import say
+from transforms.storage import temporary
 from transforms.storage.lock import locked
 
 
@@ -18,15 +19,14 @@ def main() -> None:
     parser.add_argument("config", help="the YAML config")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", dest="overrides")
     arguments, beam_flags = parser.parse_known_args()
-    with plain_errors():
+    with plain_errors(), temporary.for_the_command():
         config = load(arguments.config, arguments.overrides)
         from pipeline.jobs.cooccurrence import count, count_neighbours
         from pipeline.preprocess.stage import preprocess
         from pipeline.preprocess.status import pending
         from transforms.cooccurrence.stored_neighbours import StoredNeighbours
-        from transforms.dataset import Dataset
 
-        with locked(config.output):
+        with locked(config.output), alarms.raised(config, alarms.data_set_lag):
             reason = pending(config)
             say(f"Preprocessing: {reason}." if reason else "The data set is up to date.")
             preprocess(config, beam_flags)
@@ -36,8 +36,6 @@ def main() -> None:
                 count_neighbours(config, beam_flags)
             if config.similar.labels:
                 count(config, beam_flags)
-            if reason and (held := Dataset.open(config.output).manifest.newly_held):
-                raise DataHeld(f"Held: {', '.join(each.name for each in held)}. The rest is built.")
 
 
 if __name__ == "__main__":

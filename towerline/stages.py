@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from configs.config import Config
 from configs.errors import UserError
+from pipeline.alarms import data_set_lag
 from pipeline.preprocess import status as preprocessing
 from towerline.access import ConfigLike
 from towerline.frames import Frame, save_frames, with_frames
-from towerline.operations.work import Done, session
+from towerline.operations.work import Done, served_lag, session
 from trainer.export import status as exporting
 from trainer.similar import status as similarity
 from trainer.training import status as training
@@ -36,7 +37,8 @@ def run(
         The stages that ran, each with its reason.
 
     Raises:
-        DataHeld: A check began to hold some data. The rest was learned and published.
+        DataHeld: A check began to hold some data, or holds have left the served model over three
+            days behind the log. The rest was learned and published.
         PublishRefused: The gate refused the new model, and the old one is still served.
 
     Example:
@@ -45,7 +47,7 @@ def run(
         >>> towerline.run(towerline.propose(events, items=products))  # From DataFrames
     """
     config = with_frames(config, log=log, items=items, users=users)
-    with session(config, beam_flags) as work:
+    with session(config, beam_flags, served_lag) as work:
         save_frames(config, work.config)
         exporting.check(work.config)
         similarity.check(work.config)
@@ -63,7 +65,7 @@ def preprocess(
 ) -> Done:
     """Turns new log files into day shards. Arguments and result are those of `run`."""
     config = with_frames(config, log=log, items=items, users=users)
-    with session(config, beam_flags) as work:
+    with session(config, beam_flags, data_set_lag) as work:
         save_frames(config, work.config)
         work.do("preprocess")
     return work.done
@@ -94,7 +96,7 @@ def export(config: ConfigLike, beam_flags: Sequence[str] = ()) -> Done:
 
     It first takes in an edited catalogue, but no new events. Arguments are those of `run`.
     """
-    with session(config, beam_flags) as work:
+    with session(config, beam_flags, served_lag) as work:
         exporting.check(work.config)
         if _has_new_catalogue(work.config) and not training.pending(work.config):
             work.take_in_catalogue()

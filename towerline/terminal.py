@@ -80,6 +80,10 @@ def show_status(status: "Status") -> None:
         show(f"  The gate: {served.comparison}")
     else:
         show("Serving: nothing yet.")
+    if status.present:
+        show(f"The log has reached {status.present}.")
+    if status.behind:
+        show(f"{status.behind} Every run exits 3 until it catches up.")
     if status.refusal:
         show(status.refusal)
     if status.has_rolled_back_settings:

@@ -26,14 +26,16 @@ def run(beam: Context, path: ConfigPath, overrides: Overrides, as_json: AsJson =
         done = towerline.run(config, beam.args)
     except Rejected as error:
         done, rejection = error.done, error
-    if as_json:
-        from towerline.operations.overview import outcome
+    try:
+        if as_json:
+            from towerline.operations.overview import outcome
 
-        print(outcome(config, done, rejection).model_dump_json(indent=1))
-    elif "evaluate" in done:
-        show_evaluation(config.output)
-    if rejection:
-        raise rejection
+            print(outcome(config, done, rejection).model_dump_json(indent=1))
+        elif "evaluate" in done:
+            show_evaluation(config.output)
+    finally:  # A closed pipe must not swallow an alarm that rings only once.
+        if rejection:
+            raise rejection
 
 
 def preprocess(beam: Context, path: ConfigPath, overrides: Overrides) -> None:

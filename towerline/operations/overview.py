@@ -1,11 +1,12 @@
 """What is served, what is held, and what the next run would do. Imports no TensorFlow."""
 
+import pyarrow as pa
 from pydantic import BaseModel, ConfigDict
 
 from configs.config import Config
 from configs.errors import Rejected, UserError
 from towerline.access import ConfigLike, loaded
-from towerline.operations.work import PENDING, Done
+from towerline.operations.work import PENDING, Done, served_lag
 from trainer.evaluation import status as evaluation_status
 from trainer.evaluation.intervals import Estimate
 from trainer.evaluation.record import Evaluation
@@ -45,6 +46,10 @@ class Hold(_Described):
 class Status(_Described):
     serving: Serving | None
     versions: list[int]
+    present: str | None
+    """The time that the log has reached, in ISO 8601. None for a log without times."""
+    behind: str | None
+    """Why the served model is over three days behind the log, if holds or refusals keep it so."""
     refusal: str | None
     """Why the gate refused the newest model, if it did."""
     has_rolled_back_settings: bool
@@ -68,6 +73,7 @@ class Outcome(_Described):
     stages: Done
     gate: Gate
     serving: Serving | None
+    behind: str | None
     held: list[Hold]
     metrics: dict[str, dict[str, Estimate]]
     """By method, and then by metric."""
@@ -90,6 +96,8 @@ def status(config: ConfigLike) -> Status:
         return Status(
             serving=_serving(config),
             versions=versions.published(config.output),
+            present=_present(manifest),
+            behind=served_lag(config),
             refusal=refusal(config),
             has_rolled_back_settings=bool(
                 training and training.config != settings == training.rolled_back_config
@@ -113,6 +121,7 @@ def outcome(config: Config, done: Done, rejection: Rejected | None) -> Outcome:
         stages=done,
         gate=gate,
         serving=serving,
+        behind=served_lag(config),
         held=_held(Manifest.latest(config.output)),
         metrics=evaluation.metrics if evaluation else {},
     )
@@ -131,6 +140,13 @@ def _serving(config: Config) -> Serving | None:
         items=export.search.items - export.withheld,
         comparison=export.comparison,
     )
+
+
+def _present(manifest: Manifest | None) -> str | None:
+    if manifest is None or not manifest.timed:
+        return None
+    moment = pa.scalar(manifest.present, pa.timestamp("us", manifest.timezone)).as_py()
+    return moment.isoformat(timespec="seconds")
 
 
 def _held(manifest: Manifest | None) -> list[Hold]:

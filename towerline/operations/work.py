@@ -11,7 +11,8 @@ from functools import partial
 from importlib import import_module
 
 from configs.config import Config
-from configs.errors import DataHeld, PublishRefused, Rejected
+from configs.errors import PublishRefused, Rejected
+from pipeline import alarms
 from pipeline.preprocess import status as preprocessing
 from towerline.access import ConfigLike, writing
 from towerline.operations import second_process
@@ -20,6 +21,7 @@ from trainer.evaluation import status as evaluation
 from trainer.evaluation.record import Evaluation
 from trainer.evaluation.stage import evaluate, measure, store
 from trainer.export import status as exporting
+from trainer.export.release.record import Export, Refusal
 from trainer.similar import status as similarity
 from trainer.training import status as training
 from trainer.training.record import TrainingRecord
@@ -156,28 +158,29 @@ def _measure(output: str, k: Sequence[int], exclude_seen: bool, seed: int) -> Ev
     return measure(Dataset.open(output), record.snapshot(), sorted(set(k)), exclude_seen, seed)
 
 
+def served_lag(config: Config) -> str | None:
+    """A sentence, while holds or refusals keep the served model far behind the log."""
+    manifest, served = Manifest.latest(config.output), Export.latest(config.output)
+    if manifest is None or served is None:
+        return None
+    is_refused = Refusal.latest(config.output) is not None
+    return alarms.lag(manifest, "The served model", served.learned_until - 1, is_refused)
+
+
 @contextmanager
-def session(config: ConfigLike, beam_flags: Sequence[str] = ()) -> Iterator[Work]:
+def session(
+    config: ConfigLike,
+    beam_flags: Sequence[str] = (),
+    lag: Callable[[Config], str | None] = lambda _: None,
+) -> Iterator[Work]:
     """Holds the lock for a command's stages, and ends by saying what data is held."""
     with writing(config, beam_flags) as config:
         work = Work(config, beam_flags)
         try:
-            yield work
-            if not work.done:
-                say(f"Nothing to do: {config.output} is up to date.")
-            _call_out_held(work)
+            with alarms.raised(config, lag):
+                yield work
+                if not work.done:
+                    say(f"Nothing to do: {config.output} is up to date.")
         except Rejected as rejection:
             rejection.done = work.done
             raise
-
-
-def _call_out_held(work: Work) -> None:
-    """Only a new hold is a failure. One that rang on every run would hide the next."""
-    manifest = Manifest.latest(work.config.output)
-    if manifest is None or not manifest.held:
-        return
-    choices = "Mend the file, or decide with `towerline accept` or `towerline withdraw`."
-    if "preprocess" in work.done and manifest.newly_held:
-        held = " ".join(map(str, manifest.newly_held))
-        raise DataHeld(f"{held} All other data has gone on. {choices}")
-    say(f"Still held: {', '.join(each.name for each in manifest.held)}. {choices}")

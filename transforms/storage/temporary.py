@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 _PREFIX = "towerline-scratch-"
@@ -23,10 +23,26 @@ def folder() -> Iterator[str]:
             shutil.rmtree(path, ignore_errors=True)
 
 
+@contextmanager
+def for_the_command() -> Iterator[None]:
+    """Gathers in one such folder what the libraries and child processes take for temporary."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # A server may have nowhere to write, and no need to.
+            remove_abandoned()
+            path = stack.enter_context(folder())
+            stack.callback(_use, tempfile.gettempdir())
+            _use(path)
+        yield
+
+
 def remove_abandoned() -> None:
     for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
         with suppress(OSError), _locked(path):  # It fails for one in use, or another account's.
             shutil.rmtree(path)
+
+
+def _use(path: str) -> None:
+    tempfile.tempdir = os.environ["TMPDIR"] = path
 
 
 @contextmanager
