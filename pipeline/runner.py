@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from apache_beam.options.pipeline_options import (
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
 
 from configs.errors import UserError
+from transforms.storage import temporary
 
 # DirectRunner would download Prism. FnApiRunner's in-memory mode listens on no port, and runs its
 # workers as threads, one a core: enough, since Arrow and NumPy release the GIL.
@@ -69,8 +71,9 @@ def beam_job(flags: Sequence[str] = ()) -> Iterator[beam.Pipeline]:
         pipeline = beam.Pipeline(LocalRunner() if is_local else None, options)
     except ValueError as error:
         raise UserError(f"Beam refused its flags: {error}") from None
+    os.rmdir(pipeline.local_tempdir)  # Beam's own would outlast a kill, or a job that never ran.
     try:
-        with pipeline:
+        with temporary.folder() as pipeline.local_tempdir, pipeline:
             yield pipeline
     except UserError as error:
         raise UserError(str(error).split(_STEP_NOTE)[0]) from None

@@ -9,6 +9,7 @@ from configs.loading import load
 from trainer.training import status
 from transforms.runtime.exits import plain_errors
 from transforms.runtime.progress import say
+from transforms.storage import temporary
 from transforms.storage.lock import locked
 
 
@@ -17,7 +18,7 @@ def main(
     overrides: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE")] = None,
 ) -> None:
     """Trains on the data set in CONFIG's output, alone or as the part that TF_CONFIG names."""
-    with plain_errors():
+    with plain_errors(), temporary.for_the_command():
         loaded = load(config, overrides or ())
         from trainer.training.distribution import cluster
         from trainer.training.stage import train

@@ -4,6 +4,8 @@ import random
 import shutil
 import subprocess
 import sys
+import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,21 +13,32 @@ import pytest
 import towerline
 from benchmarks.crashes import checks, victim
 from configs.errors import UserError
+from pipeline.runner import beam_job
 from trainer.training.record import TrainingRecord
 from transforms.runtime.exits import storage_errors
 
 
-def test_runs_that_are_killed_in_turn_end_like_one_left_alone(finished_run, tmp_path):
+def test_runs_that_are_killed_in_turn_end_like_one_left_alone(finished_run, config_file, tmp_path):
     config = finished_run.model_copy(update={"output": str(tmp_path / "run")})
-    draws = random.Random(0)
+    draws, temporary = random.Random(0), tmp_path / "temporary"
+    run = partial(victim.run, [str(config_file)], Path(config.output), temporary)
     for stage, changes in (("preprocess", 40), ("train", 6), ("export", 6)):
-        kill = victim.Kill(stage, "changes", draws.randrange(changes))
-        assert victim.run(config, kill) is None
+        assert run(victim.Kill(stage, "changes", draws.randrange(changes))).was_killed
         assert checks.served(config.output) == {}
+        assert len(list(temporary.iterdir())) == 1  # The last victim's folder, and no other's.
     assert list(towerline.run(config)) == ["export", "report"]
+    assert run().code == 0 and list(temporary.iterdir()) == []
     assert checks.examples(config.output) == checks.examples(finished_run.output)
     assert checks.served(config.output) == checks.served(finished_run.output)
     assert checks.leftovers(config.output) == []
+
+
+def test_a_beam_job_from_python_keeps_its_files_where_the_next_run_looks(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(ZeroDivisionError), beam_job():
+        assert [path.name[:18] for path in tmp_path.iterdir()] == ["towerline-scratch-"]
+        raise ZeroDivisionError
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_truncated_shard_is_named_and_rebuilt(copied_run, finished_run):

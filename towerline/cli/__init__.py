@@ -13,6 +13,7 @@ from towerline.cli import building, operating, querying, starting
 from towerline.quiet import quiet
 from transforms.runtime import environment
 from transforms.runtime.exits import plain_errors
+from transforms.storage import temporary
 
 app = typer.Typer(
     help="From an interaction log to a retrieval model that TF Serving can serve.",
@@ -53,6 +54,7 @@ def _before(
     if not verbose:
         context.with_resource(quiet())
     context.with_resource(plain_errors())
+    context.with_resource(temporary.for_the_command())
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
