@@ -90,8 +90,10 @@ def test_a_refusal_and_a_new_hold_are_both_told(command, copy, copied_run, monke
     assert code == 3 and "it is worse" in messages and "It is odd" in messages
 
 
-def test_the_pipeline_alone_rings_for_a_hold_that_a_crash_cut_short(project, monkeypatch, capsys):
-    project.deliver(13, project.day(12).assign(item_id="i149", timestamp="2024-01-13 12:00:00"))
+def test_the_pipeline_alone_rings_for_a_hold_that_a_crash_cut_short(
+    project, later_days, monkeypatch, capsys
+):
+    project.deliver(13, later_days[13].assign(item_id="i149"))
     monkeypatch.setattr(sys, "argv", ["pipeline", str(project.path)])
     with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
         patched.setattr("pipeline.preprocess.stage._report", lambda *_: 1 / 0)

@@ -15,7 +15,7 @@ import orjson
 import tensorflow as tf
 
 from configs.errors import UserError
-from towerline.serve.version import DEFAULT_SIGNATURE, MAX_RANK, Version, check_size
+from towerline.serve.version import DEFAULT_SIGNATURE, MAX_RANK, MAX_VALUES, Version, check_size
 
 
 def predict(version: Version, body: bytes) -> bytes:
@@ -33,6 +33,8 @@ def predict(version: Version, body: bytes) -> bytes:
 
 
 def _parsed(body: bytes) -> dict[str, Any]:
+    if body.count(b"[") + body.count(b"{") > MAX_VALUES:  # Each takes a hundred bytes, parsed.
+        raise UserError(f"The body opens more brackets than the limit of {MAX_VALUES:,}.")
     try:
         request = json.loads(body)  # Like Serving, and unlike orjson, it takes NaN and Infinity.
     except (ValueError, RecursionError) as error:

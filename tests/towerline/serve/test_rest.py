@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from towerline.serve.version import MAX_BYTES, MAX_ROWS
+from towerline.serve.version import MAX_BYTES, MAX_ROWS, MAX_VALUES
 
 NAN, INFINITY = float("nan"), float("inf")
 
@@ -103,6 +103,7 @@ REFUSED = {
     "too large an answer": (filtered(*[wish(k=10_000)] * 201), "`k`"),
     "no JSON": ("{", "not JSON"),
     "no object": ("[]", "JSON object"),
+    "countless lists": (f'{{"instances": [{"[]," * MAX_VALUES}[]]}}', "brackets"),
     "endless nesting": ("[" * 100_000, "not JSON"),
 }
 
