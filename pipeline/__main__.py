@@ -24,7 +24,7 @@ def main() -> None:
         from pipeline.jobs.cooccurrence import count, count_neighbours
         from pipeline.preprocess.stage import preprocess
         from pipeline.preprocess.status import pending
-        from transforms.cooccurrence.stored_neighbours import StoredNeighbours
+        from transforms.cooccurrence.stored import StoredNeighbours
 
         with locked(config.output), alarms.raised(config, alarms.data_set_lag):
             reason = pending(config)

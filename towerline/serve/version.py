@@ -13,11 +13,10 @@ from tensorflow_serving.apis.model_pb2 import ModelSpec
 
 from configs.errors import UserError
 from configs.sections.serving import MAX_K
-from towerline.recommender.refusals import refusals
 from trainer.export import warmup
 from trainer.export.release.deployment import MODEL_NAME
-from transforms.served import Served
 from transforms.storage import versions
+from transforms.version import Version as Published
 
 DEFAULT_SIGNATURE = "serving_default"
 MAX_BYTES = 16 << 20
@@ -28,11 +27,13 @@ MAX_VALUES = 2_000_000
 
 
 class Version:
-    def __init__(self, number: int, model: Served) -> None:
-        self.number, self._model = number, model
+    def __init__(self, number: int, published: Published) -> None:
+        self.number, self._call, self._model = number, published.call, published.model
+        for described in (self._model.signatures, self._model.specs):
+            described.pop(versions.PAST, None)  # Users' pasts are not for the network.
         self._shapes = {
             signature: {name: spec.shape.as_list() for name, spec in specs.items()}
-            for signature, specs in model.specs.items()
+            for signature, specs in self._model.specs.items()
             if specs  # The signature that initialises the tables has no inputs.
         }
 
@@ -40,10 +41,10 @@ class Version:
     def load(cls, folder: str) -> Self:
         """Loads it and runs its warm-up requests, so that no caller waits for the first call."""
         with versions.on_local_disk(folder) as local:
-            model = Served(local)
+            published = Published(local, output=None, optimised=True)
             for signature, request in warmup.read(local):
-                model.call(signature, request)
-        return cls(int(posixpath.basename(folder)), model)
+                published.model.call(signature, request)
+        return cls(int(posixpath.basename(folder)), published)
 
     def inputs(self, signature: str) -> dict[str, tf.TensorSpec]:
         if signature not in self._shapes:
@@ -57,8 +58,7 @@ class Version:
         k = inputs["k"].max() if "k" in inputs and inputs["k"].dtype == np.int32 else 0
         if k <= MAX_K and rows * int(k) > MAX_VALUES:  # The model itself refuses a larger k.
             raise UserError(f"{rows:,} rows times `k` is over the limit of {MAX_VALUES:,}.")
-        with refusals():
-            return self._model.call(signature, inputs)
+        return self._call(signature, inputs)  # type: ignore[arg-type]
 
     def spec(self, signature: str = "") -> ModelSpec:
         return ModelSpec(name=MODEL_NAME, version={"value": self.number}, signature_name=signature)

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from towerline.serve.version import MAX_BYTES, MAX_ROWS, MAX_VALUES
+from transforms.storage.versions import PAST
 
 NAN, INFINITY = float("nan"), float("inf")
 
@@ -95,6 +96,7 @@ REFUSED = {
     "bad base64": (rows(user({"b64": "?"})), "`user_id`"),
     "half a character": (rows(user("\ud800")), "`user_id`"),
     "no such signature": (rows(user(), signature="other"), "'other'"),
+    "a user's past": (rows("u1", signature=PAST), "no signature"),
     "no rows": (rows(), "`instances`"),
     "empty columns": ({"signature_name": "similar_items", "inputs": []}, "no rows"),
     "both forms": (rows(user()) | columns(), "not both"),
