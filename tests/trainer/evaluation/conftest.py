@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from transforms.columns import Bags, Interactions
+from transforms.pasts import Pasts
 
 
 @dataclass
@@ -34,6 +35,9 @@ class ArrayDataset:
         events = vars(self.interactions(since, until))
         for rows in np.array_split(np.arange(len(events["item"])), 3):
             yield Interactions(**{name: column[rows] for name, column in events.items()})
+
+    def user_pasts(self, users):
+        return Pasts.of(map(vars, self.interaction_batches()))
 
     def contexts(self, since, until):
         """Each event's context is its item, so that a misaligned row shows."""
