@@ -69,7 +69,7 @@ def test_damaged_files_are_named_and_rebuilt_where_they_can_be(shop):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(json.dumps({"format": 3}), "Upgrade towerline"), ('{"format": 1, "da', "is damaged")],
+    [(json.dumps({"format": 99}), "Upgrade towerline"), ('{"format": 1, "da', "is damaged")],
 )
 def test_a_newer_or_damaged_manifest_is_refused(shop, content, message):
     shop.write("0.csv", shop.day(0))
