@@ -1,13 +1,17 @@
 """Decides which days a run checks, and which it then holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline.checks import samples
-from pipeline.checks.dates import RECENT_DAYS
-from pipeline.checks.days import WEEK, RecentPast
+from pipeline.checks.dates import FORTNIGHT, RECENT_DAYS
+from pipeline.checks.days import WEEK
+from pipeline.checks.measures import Traffic
+from pipeline.checks.present import Clock, Present
+from pipeline.checks.verdicts import faulty_days
 from pipeline.preprocess.work import Work
 from transforms.storage.decisions import Held
 from transforms.storage.events import Totals
@@ -26,73 +30,91 @@ class Verdicts:
 def days_to_check(
     base: Manifest, totals: Totals, superseded: dict[int, int], work: Work
 ) -> list[int]:
-    """The days with something new. A first run has no past to compare with, and checks none."""
-    if not base.days:
+    """The days with something new, and the held days that these may excuse."""
+    if not work.config.log.time:
         return []
     built, held = {day.number: day.rows for day in base.days}, {h.name: h for h in base.held}
-    accepted, newest = set(base.accepted), base.days[-1].number
-    is_erasing = work.settings["erased"] != base.settings["erased"]
+    is_erasing = work.settings["erased"] != base.settings.get("erased")
 
-    def is_due(day: int, rows: int, content: int) -> bool:
+    def is_new(day: int, rows: int, content: int) -> bool:
         if hold := held.get(day_name(day)):
             is_mended = day in superseded or (rows < hold.rows and not is_erasing)
-            return content != hold.rows_hash and (hold.by_check or is_mended)
+            is_reached = day in base.waiting
+            return (content != hold.rows_hash or is_reached) and (hold.by_check or is_mended)
         if day not in built:
             return True
         new = rows - built[day] + superseded.get(day, 0)
-        return new > (0 if day >= newest - 1 else MATERIAL * built[day])
+        return new > (0 if day >= base.days[-1].number - 1 else MATERIAL * built[day])
 
-    return [
-        day
-        for day, total in totals.items()
-        if day > base.days[0].number and day_name(day) not in accepted and is_due(day, *total)
-    ]
+    days = list(totals)
+    due = {day for day in days if is_new(day, *totals[day])}
+    by_check = {day for day in days if (hold := held.get(day_name(day))) and hold.by_check}
+    start = days.index(min(due)) if due else len(days)
+    while due and (earlier := by_check.intersection(days[max(start - FORTNIGHT, 0) : start])):
+        start = days.index(min(earlier))
+    return sorted(due | by_check.intersection(days[start:]))
 
 
 def judge(
-    base: Manifest, totals: Totals, due: dict[int, float], sampled: list[pa.Table], work: Work
+    base: Manifest,
+    totals: Totals,
+    due: dict[int, float],
+    present: Present,
+    sampled: list[pa.Table],
+    work: Work,
 ) -> Verdicts:
-    """Goes through the days in order, so that each one that passes counts for those after it.
+    """Checks the days that are due. The other holds stand.
 
     Args:
         base: the last manifest.
-        totals: the days that the event store has events in use for.
+        totals: the days that the event store has events in use for, up to the present.
         due: the days to check, each with the share of it that `sampled` holds.
+        present: how far the log has come.
         sampled: from `samples.of_task`.
         work: this run.
     """
     names = {each.name: each for each in base.held}
-    before = {day: names[name] for day in totals if (name := day_name(day)) in names}
-    stored = [d for d in base.days if d.number in totals and d.number not in before | due]
-    first = int(np.searchsorted([day.number for day in stored], min(due, default=2**30)))
-    wanted = stored[max(first - (RECENT_DAYS if due else WEEK), 0) :]
-    rate = samples.rates({day.number: day.examples for day in wanted}, len(due) + len(wanted))
+    before = {
+        day: names[name] for day in totals | present.waiting if (name := day_name(day)) in names
+    }
+    held = {day: hold for day, hold in before.items() if day in totals and day not in due}
+    rate = _neighbours(base, totals.keys() - held.keys() - due.keys(), list(due))
     rows = [
         samples.of_stored_days(base, rate, work),
         samples.of_new_days(sampled, not work.config.exclude_seen),
     ]
     ids, days = samples.as_traffic(pa.concat_tables(rows), rate | due)
-    past, held = RecentPast(ids, list(totals)), dict(before)
-    for traffic in days:
-        day = traffic.day
-        if day in due and past.days:
-            held.pop(day, None)
-            if reasons := past.faults(traffic):
-                run = before[day].run if day in before and before[day].by_check else work.run
-                held[day] = Held(day_name(day), tuple(reasons), run=run)
-        if day not in held:
-            past.add(traffic)
+    vouched = {day.day for day in days if day_name(day.day) in base.accepted}
+    # Days that passed once are not judged again when they are rebuilt, or no longer expired.
+    is_rebuilt = base.present and not base.days
+    first = Clock(base.present, work.timezone).day() + 1 if is_rebuilt else base.expired_before
+    judged = {day for day in due if day >= first or day in before} - vouched
+    faults = faulty_days(ids, days, judged, held, vouched)
+    reasons = {day: tuple(found.values()) for day, found in faults.items()}
+    reasons |= {day: (doubt,) for day, doubt in present.doubts.items()}
+    for day, said in reasons.items():
+        run = before[day].run if day in before and before[day].by_check else work.run
+        held[day] = Held(day_name(day), said, run=run)
+    sizes = present.waiting | totals
     held = {
-        day: replace(held[day], rows=totals[day][0], rows_hash=totals[day][1])
-        for day in sorted(held)
+        day: replace(held[day], rows=sizes[day][0], rows_hash=sizes[day][1]) for day in sorted(held)
     }
-    return Verdicts(held, recent_items(past))
+    return Verdicts(held, recent_items(ids, [day for day in days if day.day not in held]))
 
 
-def recent_items(past: RecentPast) -> pa.Array:
+def _neighbours(base: Manifest, passed: set[int], due: list[int]) -> dict[int, float]:
+    """The built days around those to check, and the newest, each with the share to sample."""
+    stored = [day for day in base.days if day.number in passed]
+    wanted = set(stored[-WEEK:])
+    for at in set(np.searchsorted([day.number for day in stored], due)):
+        wanted.update(stored[max(at - RECENT_DAYS, 0) : at + RECENT_DAYS])
+    return samples.rates({day.number: day.examples for day in wanted}, len(due))
+
+
+def recent_items(ids: pa.Array, passed: Sequence[Traffic]) -> pa.Array:
     """The item of each event of the newest days."""
     recent = [np.zeros(0, np.int32)]
-    for traffic in reversed(past.days[-WEEK:]):
+    for traffic in reversed(passed[-WEEK:]):
         if sum(map(len, recent)) < RECENT_EVENTS:
             recent.append(traffic.items)
-    return past.ids.take(np.concatenate(recent))
+    return ids.take(np.concatenate(recent))

@@ -1,13 +1,13 @@
 """Bounded samples of the days to check, and of the accepted days before them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.checks.dates import RECENT_DAYS
-from pipeline.checks.days import Traffic
+from pipeline.checks.measures import Traffic
 from pipeline.events.copies import numbered
 from pipeline.events.segments import Task, read_task
 from pipeline.preprocess.work import Work
@@ -15,14 +15,14 @@ from transforms.arrays import groups, whole
 from transforms.hashing import mix
 from transforms.storage.manifest import Manifest
 
-MOST_OF_A_DAY, MOST_IN_ALL = 20_000, 4_000_000  # events
+FEWEST_OF_A_DAY, MOST_OF_A_DAY, MOST_IN_ALL = 500, 20_000, 600_000  # events
 
 _SAMPLE = pa.schema({"day": pa.int32(), "user": pa.large_string(), "item": pa.large_string()})
 
 
 def rates(rows_by_day: dict[int, int], days_checked: int) -> dict[int, float]:
     """The share of each day's rows to sample."""
-    most = min(MOST_OF_A_DAY, MOST_IN_ALL / (days_checked + RECENT_DAYS))
+    most = np.clip(MOST_IN_ALL / (days_checked + RECENT_DAYS), FEWEST_OF_A_DAY, MOST_OF_A_DAY)
     return {day: min(most / rows, 1) for day, rows in rows_by_day.items()}
 
 
@@ -58,12 +58,12 @@ def of_stored_days(base: Manifest, rate: dict[int, float], work: Work) -> pa.Tab
     return pa.table(columns, schema=_SAMPLE)
 
 
-def as_traffic(rows: pa.Table, rate: dict[int, float]) -> tuple[pa.Array, Iterator[Traffic]]:
+def as_traffic(rows: pa.Table, rate: dict[int, float]) -> tuple[pa.Array, list[Traffic]]:
     """The ids that occur, and each day in order."""
     encoded = pa.concat_arrays([whole(rows["user"]), whole(rows["item"])]).dictionary_encode()
     users, items = np.split(encoded.indices.fill_null(-1).to_numpy(), 2)
     days = groups(rows["day"].to_numpy())
-    found = (Traffic(day, round(len(at) / rate[day]), users[at], items[at]) for day, at in days)
+    found = [Traffic(day, round(len(at) / rate[day]), users[at], items[at]) for day, at in days]
     return encoded.dictionary, found
 
 

@@ -25,16 +25,18 @@ def accept(config: Config, names: Sequence[str] = (), beam_flags: Sequence[str] 
 
     Args:
         config: the project.
-        names: dates such as "2024-01-05", or "catalogue". By default, all that is held.
+        names: dates such as "2024-01-05", or "catalogue". By default, all that is held. A day
+            that waits for the log to reach it can be named too.
         beam_flags: for the preprocessing job.
     """
     last = _manifest(config)
     held = [each.name for each in last.held]
-    if not held:
+    waiting = {day_name(day) for day in last.waiting if day > last.days[-1].number}
+    chosen = list(dict.fromkeys(names or held))
+    if not held and not waiting.intersection(names):
         raise UserError("Nothing is held.")
-    if unknown := [name for name in names if name not in held]:
+    if unknown := [name for name in chosen if name not in held and name not in waiting]:
         raise UserError(f"{unknown[0]} is not held. These are: {', '.join(held)}.")
-    chosen = [name for name in held if name in (names or held)]
     last.accepted = sorted({*last.accepted, *chosen} - {CATALOGUE})
     last.held = [each for each in last.held if each.name not in chosen]
     if CATALOGUE in chosen:

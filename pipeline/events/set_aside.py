@@ -1,24 +1,26 @@
 """Accounts for the rows that are not used, in a file for people and in a line for the terminal."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.events import segments
 from pipeline.preprocess.work import Work
 from transforms.reading import SET_ASIDE, check_malformed
 from transforms.spreadsheet import write_csv
 from transforms.storage import files
 from transforms.storage.events import Rejects, Source
-from transforms.storage.manifest import Manifest
+from transforms.storage.manifest import Manifest, day_name
 
 NAME = "set_aside.csv"
 DUPLICATE, STRAY = "duplicate", "stray date"
 MOST_LISTED = 100_000  # for each reason
 
 _COLUMNS = ["source", "row", "reason", "text"]
+_EVENT = ["user", "item", "time", "day"]
 
 
 def summary(reasons: dict[str, int]) -> str:
@@ -35,7 +37,7 @@ def check_share(work: Work, sources: list[Source]) -> None:
         check_malformed(log, rows, pa.concat_tables(tables), malformed)
 
 
-def write_list(work: Work, manifest: Manifest, strays: set[int]) -> None:
+def write_list(work: Work, manifest: Manifest, strays: Set[int]) -> None:
     rejects = [table.rejects for table in manifest.entities.values() if table.rejects]
     rejects += [part for source in reversed(manifest.sources) for part in source.rejects]
     found = (_rejected(work, rejects), _strays(work, manifest, strays), _duplicates(work, manifest))
@@ -61,15 +63,18 @@ def _rejected(work: Work, rejects: Iterable[Rejects]) -> Iterator[pa.Table]:
                 listed[reason] += part.reasons[reason]
 
 
-def _strays(work: Work, manifest: Manifest, strays: set[int]) -> Iterator[pa.Table]:
+def _strays(work: Work, manifest: Manifest, strays: Set[int]) -> Iterator[pa.Table]:
+    """The rows of these days, and those that wait for the present and are not held."""
+    held = {each.name for each in manifest.held}
+    waiting = [day for day in manifest.waiting if day_name(day) not in held]
     room = MOST_LISTED
-    for source in manifest.sources:
-        for segment in source.segments if source.is_used else ():
-            if room and not strays.isdisjoint(segment.days):
-                rows = work.store.read(segment.file, ["user", "item", "time", "day"])
-                rows = rows.filter(np.isin(rows["day"].to_numpy(), list(strays)))[:room]
-                room -= len(rows)
-                yield _described(pa.repeat(source.path, len(rows)), STRAY, rows, True)
+    for task in segments.tasks(manifest.sources, [*strays, *waiting], work.config.data.task_events):
+        if room:
+            rows = segments.read_task(task, work, [*strays, *waiting], _EVENT)
+            is_stray = np.isin(rows["day"].to_numpy(), list(strays))
+            rows = rows.filter(is_stray | (rows["time"].to_numpy() > manifest.present))[:room]
+            room -= len(rows)
+            yield _described(rows["source"].cast(pa.string()), STRAY, rows, True)
 
 
 def _duplicates(work: Work, manifest: Manifest) -> Iterator[pa.Table]:

@@ -27,7 +27,7 @@ def past_columns(layout: Layout) -> list[str]:
 
 def named_ids(task: Task, work: Work, layout: Layout) -> dict[str, pa.Array]:
     """By table: the ids in the days being built."""
-    rows = read_task(task, work, layout.days.tolist(), ["user", "item", "seed_item", "day"])
+    rows = _to_build(task, work, layout, ["user", "item", "seed_item", "day", "time"])
     return {"users": distinct([rows["user"]]), "items": distinct([rows["item"], rows["seed_item"]])}
 
 
@@ -43,7 +43,7 @@ def new_by_user(
     task: Task, work: Work, layout: Layout, users: Grown, items: Grown
 ) -> list[tuple[int, Chunk]]:
     """The events of the days being built."""
-    rows = read_task(task, work, layout.days.tolist(), None)
+    rows = _to_build(task, work, layout, None)
     user_ids, item_ids = (whole(work.store.read(t.stored.file, ["id"])[0]) for t in (users, items))
     user = positions_in(rows["user"], user_ids)
     key = mix(rows["key"].to_numpy() ^ np.uint64(work.config.seed))
@@ -87,6 +87,13 @@ def past_by_user(
         tables.append(rows.filter(acts[rows["user"].to_numpy()] & rows["label"].to_numpy()))
     rows = pa.concat_tables(tables)
     return _by_bucket(rows, _owner(rows["user"].to_numpy()), work, layout, spans)
+
+
+def _to_build(task: Task, work: Work, layout: Layout, columns: list[str] | None) -> pa.Table:
+    rows = read_task(task, work, layout.days.tolist(), columns)
+    if layout.last_time is None:
+        return rows
+    return rows.filter(rows["time"].to_numpy() <= layout.last_time)
 
 
 def _owner(user: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ _MOST_NOTES = 5  # about rewritten files
 
 
 def unused(
-    plan: Plan, sources: list[Source], days: list[StoredDay], work: Work
+    plan: Plan, sources: list[Source], days: list[StoredDay], base: Manifest, work: Work
 ) -> tuple[dict[str, int], dict[str, tuple[int, int]]]:
     """The manifest's `rows_set_aside` and `taken_out`."""
 
@@ -26,19 +26,29 @@ def unused(
     used = Counter(rows_by_day(in_use(sources, work)))
     superseded = rows([source for source in sources if source.state == "superseded"])
     withdrawn = rows(sources) - superseded - used
-    held = Counter({day: used[day] for day in plan.verdicts.held})
+    held = Counter({day: hold.rows for day, hold in plan.verdicts.held.items() if used[day]})
+    waiting = _waiting(plan)
     reasons = {
         set_aside.DUPLICATE: sum(day.rows - day.examples for day in days),
-        set_aside.STRAY: sum(used[day] for day in plan.inventory.strays),
+        set_aside.STRAY: sum(used[day] for day in plan.inventory.strays) + waiting.total(),
         "superseded": superseded.total(),
         "withdrawn": withdrawn.total(),
         "held": held.total(),
     }
+    # Rows that wait after they were built may have been learned, and are then unlearned.
+    built = {day.number for day in base.days if day.rows > plan.totals.get(day.number, (0, 0))[0]}
+    held.update({d: n for d, n in waiting.items() if d in built or day_name(d) in base.taken_out})
     taken_out = {
         day_name(day): (superseded[day], withdrawn[day] + held[day])
         for day in sorted(superseded + withdrawn + held)
     }
     return summed(*(source.set_aside for source in sources), reasons), taken_out
+
+
+def _waiting(plan: Plan) -> Counter[int]:
+    """The rows after the present, apart from those of the days that are held for their date."""
+    present = plan.inventory.present
+    return Counter({d: n for d, (n, _) in present.waiting.items() if d not in present.doubts})
 
 
 def added(plan: Plan, days: list[StoredDay], base: Manifest) -> int:
@@ -57,6 +67,11 @@ def notes(plan: Plan, days: list[StoredDay], base: Manifest, log_path: str) -> l
             f"The events of {len(set(outside)):,} files outside the new log.path, such as "
             f"{outside[0]}, are kept. `towerline withdraw` takes a file out. Choose another "
             "`output` if this is a different log."
+        )
+    if waiting := _waiting(plan):
+        found.append(
+            f"Rows dated ahead of the log or of this machine's clock: {waiting.total():,}, "
+            f"up to {day_name(max(waiting))}. They come in by themselves once they are reached."
         )
     return _low_volume(days, base) + found
 

@@ -13,7 +13,7 @@ from pipeline.preprocess.work import Work
 from pipeline.tables.entities import Grown
 from transforms.reading import check_items_recur
 from transforms.storage.decisions import CATALOGUE, Held
-from transforms.storage.events import Source
+from transforms.storage.events import Source, rows_by_day
 from transforms.storage.manifest import FittedFeatures, Manifest, Span, StoredDay
 
 
@@ -31,12 +31,12 @@ def write_draft(
     context: FittedFeatures | None,
     holdout: tuple[int, int],
 ) -> None:
-    config, layout = work.config, plan.layout
+    config, layout, present = work.config, plan.layout, plan.inventory.present
     written = sorted(written, key=lambda part: part.number)
     built = _days(written, plan)
     days = [day for day in base.days if layout.first_day <= day.number < layout.since] + built
     sources = sorted(sources, key=source_order)
-    rows_set_aside, taken_out = accounts.unused(plan, sources, days, work)
+    rows_set_aside, taken_out = accounts.unused(plan, sources, days, base, work)
     held = [each for day, each in plan.verdicts.held.items() if day >= plan.expired_before]
     activity = {"users": summary.user_days, "items": summary.item_days}
     features = {"users": users.fitted, "items": items.fitted, "context": context}
@@ -63,7 +63,9 @@ def write_draft(
         dislikes=gather_dislikes(sources, base.dislikes, work),
         features={table: fitted for table, fitted in features.items() if fitted},
         rows_set_aside=rows_set_aside,
-        present=days[-1].last_time,
+        present=days[-1].last_time if present.time is None else present.time,
+        waiting=rows_by_day(present.waiting),
+        waiting_until=present.waiting_until,
         validation_from=holdout[0],
         test_from=holdout[1],
         expired_before=plan.expired_before,
@@ -78,7 +80,7 @@ def write_draft(
     )
     if not base.run:
         check_items_recur(manifest.rows_used, len(summary.items), config)
-    set_aside.write_list(work, manifest, set(plan.inventory.strays))
+    set_aside.write_list(work, manifest, plan.inventory.strays.keys())
     manifest.write(work.draft)
 
 

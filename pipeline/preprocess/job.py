@@ -159,7 +159,7 @@ def _plan(
     raw = {file.path: file.path in unread for file in changes.raw}
     inventory = last | "Inventory" >> beam.Map(take_inventory, AsList(settled), work, raw)
     sampled = []
-    if changes.base.days:  # A first run checks nothing.
+    if work.config.log.time:  # Without times, the log is one day.
         size = work.config.data.task_events
         sampled = AsList(
             inventory

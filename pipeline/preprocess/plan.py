@@ -1,13 +1,12 @@
 """Decides which days to build, and how to share them among workers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from configs.errors import UserError
-from pipeline.checks.dates import FEW_ROWS
 from pipeline.checks.holding import Verdicts, judge
 from pipeline.events.sources import without_renamed
 from pipeline.preprocess.inventory import Inventory
@@ -33,6 +32,7 @@ class Layout:
     new_rows: int
     kept_rows: int
     event_types: list[str]
+    last_time: int | None = None  # where later rows wait
     buckets: int = 0  # groups of users, whose histories one worker builds. See `with_buckets`.
 
 
@@ -49,13 +49,14 @@ class Plan:
 def make_plan(inventory: Inventory, base: Manifest, sampled: list[pa.Table], work: Work) -> Plan:
     """Checks the new days, applies retention, and finds the first day that changed."""
     data = work.config.data
-    verdicts = judge(base, inventory.totals, inventory.due, sampled, work)
+    verdicts = judge(base, inventory.totals, inventory.due, inventory.present, sampled, work)
     totals = {day: total for day, total in inventory.totals.items() if day not in verdicts.held}
     if not totals:
         raise UserError("Every day of the log is held. Let one in with `towerline accept`.")
-    expired_before = _newest_day(totals) + 1 - data.retention_days if data.retention_days else -_FAR
+    expired_before = -_FAR
     sources = inventory.sources
     if data.retention_days:
+        expired_before = inventory.present.first_day_kept(totals, base, data.retention_days)
         sources = without_renamed(sources, inventory.paths, expired_before)
     totals = {day: total for day, total in totals.items() if day >= expired_before}
     built = {
@@ -66,6 +67,8 @@ def make_plan(inventory: Inventory, base: Manifest, sampled: list[pa.Table], wor
     # A day's events are in the histories of all later days, which are therefore built again too.
     since = min((day for day in totals | built if totals.get(day) != built.get(day)), default=_FAR)
     layout = _layout(rows_by_day(totals), since, data.task_events, _event_types(base, sources))
+    if inventory.present.waiting:
+        layout = replace(layout, last_time=inventory.present.time)
     return Plan(inventory, verdicts, sources, totals, expired_before, layout)
 
 
@@ -76,13 +79,6 @@ def task_size(rows: int, task_events: int) -> int:
     On a large log the size grows with the root of the rows, which keeps their number linear.
     """
     return max(task_events, math.isqrt(rows * task_events // _MOST_CHUNKS))
-
-
-def _newest_day(totals: Totals) -> int:
-    """It passes over a last few rows, whose dates must not make real days expire."""
-    rows = np.array([count for count, _ in totals.values()])
-    usual = np.average(rows, weights=rows)  # The size of the average row's day.
-    return list(totals)[-1 - np.searchsorted(np.cumsum(rows[::-1]), FEW_ROWS * usual)]
 
 
 def _event_types(base: Manifest, sources: list[Source]) -> list[str]:

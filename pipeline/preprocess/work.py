@@ -1,6 +1,7 @@
 """What every step of one preprocessing run knows. It is small, as each step gets a copy."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 
 from configs.config import Config
 from configs.section import fingerprint
@@ -19,6 +20,7 @@ class Work:
     withdrawals: tuple[Withdrawal, ...] = ()
     accepts_catalogue: bool = False
     is_distributed: bool = False  # whether the workers are other processes
+    clock: int = field(default_factory=lambda: int(time.time() * 10**6))  # as the run began
 
     @property
     def timezone(self) -> str:

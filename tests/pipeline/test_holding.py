@@ -63,6 +63,19 @@ def test_a_bad_day_is_held_later_days_go_on_and_it_is_mended_or_accepted(shop, c
     shop.assert_holds(shop.run(), [e for e in events + swapped if e not in days[5] + late])
 
 
+def test_a_first_run_holds_bots_and_accepting_one_checks_the_later_one_again(shop):
+    days = [shop.day(number, 150) for number in range(7)]
+    bots = {n: [e._replace(user=f"{e.user} of {n}") for e in bot(days[n])] for n in (0, 4, 6)}
+    shop.write("all.csv", [event for rows in (*days, *bots.values()) for event in rows])
+    held = shop.run(data={"task_events": 500}).manifest.newly_held
+    assert [each.name for each in held] == ["2024-01-01", "2024-01-05", "2024-01-07"]
+
+    decisions.accept(shop.config(), ["2024-01-05"])
+    assert [each.name for each in stored(shop).manifest.held] == ["2024-01-01"]
+    rebuilt = shop.run(log={"where": ["item != i0"]}, data={"task_events": 500})
+    assert [each.name for each in rebuilt.manifest.held] == ["2024-01-01"]
+
+
 def test_a_cut_catalogue_is_held_until_it_is_accepted(shop):
     def catalogue(items):
         (shop.folder / "items.csv").write_text("id\n" + "".join(f"i{n}\n" for n in range(items)))

@@ -110,6 +110,10 @@ class Manifest(Record):
     """By reason."""
     present: int = 0
     """The time that the log has reached, held days included. No event in use is later."""
+    waiting: dict[int, int] = {}
+    """By day: the rows that are dated after the present, and wait for it."""
+    waiting_until: int | None = None
+    """When the machine's clock next reaches one of them."""
     validation_from: int = 0
     test_from: int = 0
     expired_before: int = -(2**30)
