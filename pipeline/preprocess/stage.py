@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from configs.config import Config
 from pipeline.events import set_aside
+from pipeline.events.review import review
 from pipeline.preprocess import folder, job
 from pipeline.preprocess.status import find_changes
 from pipeline.runner import beam_job, is_distributed
@@ -50,6 +51,8 @@ def preprocess(
             job.build(pipeline, changes)
         # The launcher holds the lock, so it publishes: a job that outlives it changes nothing.
         if draft := manifest.Manifest.read(changes.work.draft):  # A dry run writes none.
+            if read_log and (again := review(config, amended, draft, changes.raw, changes.unread)):
+                return preprocess(config, beam_flags, read_log, again, accepts_catalogue)
             files.rename([changes.work.draft], [files.join(config.output, manifest.NAME)])
             _report(draft, store)
     finally:
