@@ -58,7 +58,7 @@ def _planted(ranker: TwoStageRanker, *_: object) -> SimpleNamespace:
     numbers = pc.cast(learner.catalogue.ids, pa.int64()).to_numpy()
     model.items.table[-size:].assign(embeddings(size, seed=1)[numbers])
     model.trend.assign(np.random.default_rng(1).normal(0, TREND_SPREAD, size + 1).astype("f"))
-    ranker.stage.evidence = np.array(1.0)
+    ranker.scorer.evidence = np.array(1.0)
     queries = learner.queries(learner.dataset.test_from, end, 2)
     snapshot, trial = ranker.snapshot(queries, end, 100, learner.frequencies())
     return SimpleNamespace(snapshot=snapshot, trial=trial, best_epoch=0, daily=[])

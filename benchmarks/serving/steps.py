@@ -17,9 +17,9 @@ from benchmarks.timing import median_seconds, table
 from trainer.export import stage
 from trainer.export.model.pasts import StoredPasts
 from trainer.export.release.record import Export
-from trainer.model.frozen import FrozenTowers
+from trainer.model.frozen import FrozenTowers, load_model
 from trainer.ops.top import exact_top
-from trainer.rescoring.signals import OWN_EVENTS
+from trainer.ranking.context import OWN_EVENTS
 from transforms.dataset import Dataset
 from transforms.served import Served, as_ids, padded
 from transforms.storage import versions
@@ -128,8 +128,11 @@ def _requests(folder: Path) -> dict[str, np.ndarray]:
 
 
 def _vectors(folder: Path) -> tuple[np.ndarray, np.ndarray]:
-    towers, vectors = FrozenTowers.load(towerline.load(folder / "config.yaml"))
-    return vectors, towers.query(*map(tf.constant, _requests(folder).values())).numpy()
+    config = towerline.load(folder / "config.yaml")
+    trained, dataset = load_model(config), Dataset.open(config.output)
+    towers = FrozenTowers(trained, dataset.ids("items"), dataset.ids("users"))
+    query = towers.read(*map(tf.constant, _requests(folder).values()))
+    return trained.item_vectors(), query.vector.numpy()
 
 
 if __name__ == "__main__":

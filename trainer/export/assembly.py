@@ -10,27 +10,28 @@ from trainer.evaluation.queries import Queries
 from trainer.export import warmup
 from trainer.export.filters import attributes
 from trainer.export.filters.inverted import InvertedIndex
-from trainer.export.graph import Found, exporting
+from trainer.export.graph import exporting
 from trainer.export.index import layout
 from trainer.export.index.choice import Demand, Tuning, first_choice, tune
 from trainer.export.index.exact import Index, Vectors
 from trainer.export.index.leaves import LeafIndex
 from trainer.export.model.dislikes import Dislikes
-from trainer.export.model.listing import Listing
 from trainer.export.model.pasts import StoredPasts
-from trainer.export.model.ranking import Behaviour, Ranker
+from trainer.export.model.ranking import ServedRanker
 from trainer.export.model.retriever import Retriever
 from trainer.export.model.saving import save
 from trainer.export.model.signatures import Model
 from trainer.export.release import gate
-from trainer.export.release.expected import Candidates, Expected, nearest, rescored
+from trainer.export.release.expected import Expected, exact_lists
 from trainer.export.release.publishing import WITHHELD, withheld_lines
 from trainer.export.requests import Names, sample, seen
 from trainer.inputs.held_out import model_inputs
 from trainer.inputs.pasts import Pasts
 from trainer.model.frozen import FrozenTowers, load_model
-from trainer.rescoring.frozen import Rescorer
-from trainer.rescoring.signals import OWN_EVENTS
+from trainer.ranking.context import OWN_EVENTS
+from trainer.ranking.offline import as_query
+from trainer.ranking.rules import Found
+from trainer.ranking.scorer import SecondStage
 from trainer.similar import lists
 from trainer.training import status
 from trainer.training.record import TrainingRecord
@@ -38,6 +39,7 @@ from transforms.columns import Catalogue
 from transforms.dataset import Dataset
 from transforms.features.graph import FeatureTransform
 from transforms.storage import temporary, versions
+from transforms.storage.arrays import read_arrays, within
 from transforms.storage.store import write_table
 
 QUERIES = 800
@@ -61,59 +63,59 @@ def assemble(
     """
     k, training = config.index.k, training or status.current(config)
 
-    def excluded(queries: Queries) -> np.ndarray:
-        return seen(queries)[:, : None if config.exclude_seen else 0]
-
     with exporting(), temporary.folder() as assets:
         is_exact = first_choice(config.index, int(catalogue.active.sum())) == "exact"
         stored, tuned_on, checked_on = _from_log(config, dataset, training, is_exact)
-        trained, rescorer = load_model(config, training), Rescorer.load(config, training)
+        trained, stage = load_model(config, training), second_stage(training)
         towers = FrozenTowers(trained, names.items, names.users, names.event_types)
         vectors = Vectors(trained.item_vectors(), catalogue.active)
         tuning_queries, queries = (
             trained.query_vectors(*model_inputs(part)) for part in (tuned_on, checked_on)
         )
         del trained
-        gate.check_finite(vectors, towers, *([rescorer.weights] if rescorer else []))
+        gate.check_finite(vectors, towers, *([stage.scorer] if stage else []))
 
-        def candidates(
-            part: Queries, embedded: np.ndarray, best: Found | None = None
-        ) -> Candidates:
-            had, has_seed_item = excluded(part), names.has_seed_item
-            if rescorer is None:
-                return nearest(vectors, embedded, had, k)
-            return rescored(rescorer, vectors, part, embedded, had, has_seed_item, best)
+        def excluded(part: Queries) -> np.ndarray:
+            return seen(part)[:, : None if config.exclude_seen else 0]
+
+        def ranked(part: Queries, embedded: np.ndarray, best: Found) -> tuple[Found, np.ndarray]:
+            query = as_query(part, embedded, names.has_seed_item)
+            return exact_lists(stage, vectors, query, best, excluded(part), k)
 
         def favourites(best: Found) -> np.ndarray:
             some = np.arange(min(len(tuned_on), RESCORED_QUERIES))
             of_some = Found(*(part[some] for part in best))
-            return candidates(tuned_on.take(some), tuning_queries[some], of_some).favourites(k)
+            return ranked(tuned_on.take(some), tuning_queries[some], of_some)[1]
 
-        requests = list(names.requests(checked_on))
-        expected = Expected(requests, queries, candidates(checked_on, queries), names.items)
+        pool = stage.pool_size if stage else 0
+        best = vectors.top(queries, 2 * max(k, pool))
+        answers, preferred = ranked(checked_on, queries, best)
+        expected = Expected(list(names.requests(checked_on)), queries, answers, names.items)
+        answered = queries, best.scores, preferred
         demand = Demand(
-            tuning_queries,
-            excluded(tuned_on),
-            rescorer.pool if rescorer else 0,
-            favourites if rescorer else None,
-            (queries, expected.candidates.favourites(k)),
+            tuning_queries, excluded(tuned_on), pool, favourites if stage else None, answered
         )
         listed = catalogue.ids.filter(catalogue.active)
         earlier = None if is_exact else layout.newest(config.output, listed)
         index, tuning = tune(config.index, vectors, demand, config.seed, earlier)
 
+        retriever = _retriever(config, catalogue, index, vectors, tuning, Path(assets))
+        labelled = _labelled(config, vectors)
+        ranker = ServedRanker(retriever, tuning.ladders, names.items, stage, labelled)
         tables = sorted(dataset.manifest.features.keys() & {"items", "context"})
-        ranker = Ranker(
-            _retriever(config, catalogue, index, vectors, tuning, Path(assets)),
-            Listing(vectors.order, names.items),
-            Behaviour(k, config.exclude_seen, tuning.ladders),
-            rescorer,
-            _labelled(config, vectors),
-        )
         transforms = {table: FeatureTransform(dataset, table) for table in tables}
         can_dislike = config.log.dislike or config.log.where or config.log.reward
         dislikes = Dislikes(Path(assets)) if can_dislike else None
-        model = Model(towers, transforms, ranker, names.has_seed_item, stored, dislikes)
+        model = Model(
+            towers,
+            transforms,
+            ranker,
+            k,
+            config.exclude_seen,
+            names.has_seed_item,
+            stored,
+            dislikes,
+        )
         signatures = model.by_name()
         save(signatures, model, folder)
 
@@ -126,6 +128,12 @@ def assemble(
     warming = warmup.requests(specs, items["id"][0].as_py(), k)
     warmup.write(folder, warming, catalogue.attributes.column_names)
     return tuning, expected
+
+
+def second_stage(training: TrainingRecord) -> SecondStage | None:
+    """A checkpoint's, unless it has none that helps."""
+    weights = read_arrays(training.file("weights"), ("optimiser/", "items/", "users/"))
+    return SecondStage.served(within(weights, "rescoring/"), training.settings.temperature)
 
 
 def _from_log(

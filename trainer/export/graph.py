@@ -6,15 +6,14 @@ traced once for all signatures, and a step of many tiny ops runs them in order o
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import tensorflow as tf
 
 from trainer.ops.graphs import unoptimised
 from trainer.ops.ranges import flat
+from trainer.ranking.rules import NO_SCORE, NOBODY, Found
 
-NOBODY = -1
-NO_SCORE = -1e9  # Finite, since TF Serving would write an infinity as invalid JSON.
 IN_ORDER = "SINGLE_THREADED_EXECUTOR"
 """Runs a function's ops without scheduling them. It would block on a branch or a loop, and on ops
 that lie on different devices."""
@@ -24,19 +23,9 @@ CPU = "/CPU:0"
 T = TypeVar("T")
 
 
-class Found(NamedTuple):
-    """Items, as rows of the catalogue, and their scores. Best first, then padding."""
-
-    items: tf.Tensor
-    scores: tf.Tensor
-
-
 def spec(rank: int, dtype: tf.DType = tf.int32) -> tf.TensorSpec:
     """A tensor of any size."""
     return tf.TensorSpec([None] * rank, dtype)
-
-
-FOUND = Found(spec(2), spec(2, tf.float32))
 
 
 def padded(found: Found, width: tf.Tensor | int) -> Found:

@@ -1,9 +1,7 @@
 """The trained towers on raw ids, in few and standard ops, for the export to embed."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
 
-import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
@@ -11,7 +9,7 @@ from configs.config import Config
 from trainer.inputs.history import Events, History
 from trainer.model.encoders import EmbeddedHistory
 from trainer.model.lookup import FrozenTable
-from trainer.model.query import InputSizes, Tokens, with_trend
+from trainer.model.query import InputSizes, Query, Tokens, with_trend
 from trainer.model.two_tower import TwoTower, item_outputs
 from trainer.training import status
 from trainer.training.checkpoint.weights import read_weights, restore_model
@@ -19,14 +17,6 @@ from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 
 Features = tuple[tf.RaggedTensor, tf.RaggedTensor]
-
-
-class Query(NamedTuple):
-    """A request as the second stage reads it. An unknown item lies beyond the identities."""
-
-    vector: tf.Tensor  # [B, d + 1]
-    history: History
-    seed_item: tf.Tensor | None  # [B]
 
 
 class FrozenTowers(tf.Module):
@@ -40,19 +30,9 @@ class FrozenTowers(tf.Module):
         self.items = FrozenTable(item_ids, model.items)
         self.users = FrozenTable(user_ids, model.users)
         self.event_types = tuple(event_types)
-        self.trend = model.trend
-        # Behind a function, so that saving the towers neither traces nor stores the whole model.
-        parts = model.settings, model.query, model.item_tower, model.items.features
-        self._parts = lambda: parts
-        self.stored = model.items.stored
-        self.weights = [variable for layer in parts[1:] if layer for variable in layer.variables]
-
-    @classmethod
-    def load(cls, config: Config) -> tuple[Self, np.ndarray]:
-        """The newest checkpoint's towers, and every item's vector by identity."""
-        model, dataset = load_model(config), Dataset.open(config.output)
-        ids = dataset.ids("items"), dataset.ids("users")
-        return cls(model, *ids, dataset.event_types), model.item_vectors()
+        self.trend, self.settings, self.stored = model.trend, model.settings, model.items.stored
+        self.query_model, self.item_tower = model.query, model.item_tower
+        self.features = model.items.features
 
     def identify(self, item_ids: tf.Tensor) -> tf.Tensor:
         """int32 identities in the shape of `item_ids`; -1 for "" and for unknown ids."""
@@ -60,10 +40,6 @@ class FrozenTowers(tf.Module):
 
     def identify_user(self, user_id: tf.Tensor) -> tf.Tensor:
         return self.users.identify(user_id)
-
-    def query(self, *request: tf.Tensor | Features | None) -> tf.Tensor:
-        """[B, d + 1], from the arguments of `read`."""
-        return self.read(*request).vector
 
     def read(
         self,
@@ -74,7 +50,7 @@ class FrozenTowers(tf.Module):
         history_events: tf.Tensor | None = None,
     ) -> Query:
         """From `user_id` and `seed_item` [B], and `history` [B, ?] with "" anywhere."""
-        settings, query_model, _, _ = self._parts()
+        settings, query_model = self.settings, self.query_model
         informed, user = self.users.lookup(tf.convert_to_tensor(user_id, tf.string))
         past, has_known_item = self._history(tf.convert_to_tensor(history), history_events)
         informed |= has_known_item
@@ -92,7 +68,7 @@ class FrozenTowers(tf.Module):
 
     def item(self, item_id: tf.Tensor, features: Features | None = None) -> tf.Tensor:
         """[B, d + 1]. Where a row has features, they take the place of those in the catalogue."""
-        _, _, tower, embedding = self._parts()
+        tower, embedding = self.item_tower, self.features
         item_id = tf.convert_to_tensor(item_id, tf.string)
         (_, inputs), identity = self.items.lookup(item_id), self.identify(item_id)
         if features is not None and embedding is not None:

@@ -20,6 +20,20 @@ Tokens = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 """Row splits, values and weights."""
 
 
+class Query(NamedTuple):
+    """A request as the second stage reads it. An unknown item lies beyond the identities."""
+
+    vector: tf.Tensor  # [B, d + 1]
+    history: History
+    seed_item: tf.Tensor | None  # [B]
+
+    def take(self, rows: tf.Tensor) -> "Query":
+        events, start, stop = self.history
+        history = History(events, tf.gather(start, rows), tf.gather(stop, rows))
+        seed_item = None if self.seed_item is None else tf.gather(self.seed_item, rows)
+        return Query(tf.gather(self.vector, rows), history, seed_item)
+
+
 class InputSizes(NamedTuple):
     """What a log gives a query beside its user and history."""
 

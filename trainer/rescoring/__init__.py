@@ -1,1 +1,1 @@
-"""The second stage, which reorders the candidates that the towers find."""
+"""The table of neighbours that the second stage reads."""

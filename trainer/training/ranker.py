@@ -7,14 +7,15 @@ import numpy as np
 from trainer.evaluation.lists import ranks_in
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import DEPTH, ranks
-from trainer.rescoring.examples import baskets
+from trainer.ranking.context import LogTraits
+from trainer.ranking.fitting import Fitter, baskets
+from trainer.ranking.offline import FirstStage, OfflineRanker
+from trainer.ranking.scorer import Scorer
+from trainer.ranking.tables import Tables, item_columns, kinds_of, tables_of
 from trainer.rescoring.neighbours import NeighbourCounts
-from trainer.rescoring.signals import Shape
-from trainer.rescoring.stage import Moment, SecondStage
-from trainer.rescoring.tables import item_columns, kinds_of, tables_of
-from trainer.training.checkpoint.archive import Arrays, prefixed, within
 from trainer.training.checkpoint.snapshot import Snapshot, Trial
 from trainer.training.learner import Learner
+from transforms.storage.arrays import Arrays, prefixed, within
 
 BASKET_EVENTS = 30  # events sampled for each query wanted, as a basket is one query
 
@@ -72,13 +73,16 @@ class TwoStageRanker(Ranker):
     def __init__(self, learner: Learner, state: Arrays) -> None:
         """`state` is empty for a new second stage."""
         super().__init__(learner)
-        settings, sizes, catalogue = learner.settings, learner.sizes, learner.catalogue
-        self.shape = Shape(not settings.exclude_seen, settings.event_types)
-        self.stage = SecondStage(settings, self.shape, sizes.has_seed_item)
+        settings, catalogue = learner.settings, learner.catalogue
         if state:
-            self.stage.restore(within(state, "stage/"))
+            self.scorer = Scorer.restored(state, settings.temperature)
+        else:
+            log = LogTraits(not settings.exclude_seen, settings.event_types)
+            self.scorer = Scorer(log, settings.temperature, settings.seed)
+        self._fitter = Fitter(self.scorer, settings.seed)
+        self._offline = OfflineRanker(self.scorer, learner.sizes.has_seed_item, settings.seed)
         self._counted = within(state, "neighbours/")
-        self._tables = lru_cache(1)(lambda _: tables_of(self._columns(), self._neighbours.table))
+        self._tables_at = lru_cache(1)(lambda _: tables_of(self._columns(), self._neighbours.table))
         self._kinds = kinds_of(catalogue.features)
         self._dated = catalogue.active & ~np.isnan(catalogue.released_at) & learner.dataset.timed
 
@@ -94,38 +98,38 @@ class TwoStageRanker(Ranker):
         assert events.reward is not None
         weights, rng = learner.counts.rewards.weights(events.reward), learner.rng(3, len(events))
         queries, targets = baskets(events, weights, len(learner.active), limit, rng)
-        moment = self._moment(queries, learner.vectors(queries))
-        active = moment.active & learner.forecast.had_their_chance(since, until)
-        self.stage.collect(moment._replace(active=active), targets)
+        on_offer = learner.forecast.on_offer() & learner.forecast.had_their_chance(since, until)
+        first = FirstStage(queries, *learner.vectors(queries), on_offer)
+        self._fitter.collected += self._offline.examples(first, self._tables(), targets)
 
     def learn(self) -> None:
-        self.stage.learn()
+        self._fitter.learn()
 
     def report(self) -> None:
-        outcome = "in use" if self.stage.helps else "left out, as it has not yet helped on this log"
+        outcome = (
+            "in use" if self.scorer.helps else "left out, as it has not yet helped on this log"
+        )
         self.learner.monitor.say(f"the second stage is {outcome}")
 
     def state(self) -> Arrays:
-        parts = prefixed("items/", self._columns()) | prefixed("stage/", self.stage.state())
+        parts = prefixed("items/", self._columns()) | self.scorer.state()
         parts |= prefixed("neighbours/", self._neighbours.state())
-        return prefixed("rescoring/", parts | {"shape": np.array(self.shape)})
+        return prefixed("rescoring/", parts)
 
     def _lists(
         self, queries: Queries, vectors: tuple[np.ndarray, np.ndarray], depth: int
     ) -> np.ndarray | None:
-        return self.stage.lists(self._moment(queries, vectors), depth) if self.stage.helps else None
+        if not self.scorer.helps:
+            return None
+        first = FirstStage(queries, *vectors, self.learner.forecast.on_offer())
+        return self._offline.lists(first, self._tables(), depth)
 
     def _columns(self) -> Arrays:
         self._neighbours.advance(self.learner.counts.until)
         return item_columns(self.learner.counts, self.learner.forecast, self._dated, self._kinds)
 
-    def _moment(self, queries: Queries, vectors: tuple[np.ndarray, np.ndarray]) -> Moment:
-        return Moment(
-            queries,
-            *vectors,
-            self._tables(self.learner.counts.until),
-            self.learner.forecast.on_offer(),
-        )
+    def _tables(self) -> Tables:
+        return self._tables_at(self.learner.counts.until)
 
 
 def ranker_of(learner: Learner, weights: Arrays) -> Ranker:

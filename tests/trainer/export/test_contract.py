@@ -19,14 +19,17 @@ from trainer.export.filters.inverted import InvertedIndex
 from trainer.export.index.choice import Demand, tune
 from trainer.export.index.exact import Vectors
 from trainer.export.model import retriever as retrieval
-from trainer.export.model.listing import Listing
-from trainer.export.model.ranking import Behaviour, Ranker
+from trainer.export.model.ranking import ServedRanker
 from trainer.export.model.retriever import Retriever
 from trainer.export.model.saving import save
 from trainer.export.model.signatures import Model
 from trainer.export.release.publishing import withheld_lines
-from trainer.inputs.history import History
-from trainer.model.frozen import Query
+from trainer.inputs.history import Events, History
+from trainer.model.query import Query
+from trainer.ranking.context import LogTraits
+from trainer.ranking.scorer import Scorer, SecondStage
+from trainer.ranking.tables import ITEM_SIGNALS, KINDS, tables_of
+from transforms.cooccurrence.neighbours import Neighbours
 from transforms.served import Served
 
 ITEMS, RETIRED, USERS, K, TARGET = 12_000, 5, 500, 20, 0.95
@@ -80,7 +83,9 @@ class Towers(tf.Module):
 
     def read(self, user, *_):
         vectors = np.vstack([STRANGER, USER_VECTORS])
-        history = History(None, *[tf.zeros_like(user, tf.int32)] * 2)
+        history = History(
+            Events.of(*[tf.zeros([0], tf.int32)] * 2), *[tf.zeros_like(user, tf.int32)] * 2
+        )
         return Query(tf.gather(vectors, self.users.lookup(user) + 1), history, None)
 
     def item(self, ids, features):
@@ -97,9 +102,9 @@ def served(request, tmp_path_factory):
         return exported(request.param, tmp_path_factory.mktemp(request.param))
 
 
-def exported(kind, folder, rescorer=None):
+def exported(kind, folder, stage=None):
     stored, seen = Vectors(ITEM_VECTORS, np.arange(len(IDS)) < ITEMS), np.full((300, 1), WITHHELD)
-    demand = Demand(USER_VECTORS[:300], seen, rescorer.pool if rescorer else 0)
+    demand = Demand(USER_VECTORS[:300], seen, stage.pool_size if stage else 0)
     index, tuning = tune(Index(kind=kind, k=K, target_recall=TARGET), stored, demand, 0)
     order, rows = stored.order[:ITEMS], stored.rows()
     columns = [(name, pa.array(cells.iloc[order])) for name, cells in ATTRIBUTES.items()]
@@ -107,9 +112,9 @@ def exported(kind, folder, rescorer=None):
     (folder / "withheld.txt").write_bytes(withheld_lines([rows[WITHHELD]]))
     inverted, climbs = InvertedIndex(folder, ITEMS), len(tuning.ladders.recommend) > 1
     retriever = Retriever(index, stored, inverted, str(folder / "withheld.txt"), climbs)
-    behaviour = Behaviour(K, True, tuning.ladders)
-    ranker = Ranker(retriever, Listing(stored.order, pa.array(IDS)), behaviour, rescorer)
-    whole = Model(Towers(), {}, ranker)
+    whole = Model(
+        Towers(), {}, ServedRanker(retriever, tuning.ladders, pa.array(IDS), stage), K, True
+    )
     signatures = {name: s for name, s in whole.by_name().items() if name != "explain"}
     save(signatures, whole, folder / "1")
     model = Served(str(folder / "1"))
@@ -354,26 +359,27 @@ def test_the_widest_list_is_accepted(served):
     assert len(served.call("serving_default", user_id=["u1"], history=history)[0]) == K
 
 
-class Rescorer(tf.Module):
-    """Adds a known bonus to the inner product. Its joiners include some that may not be served."""
+POOL = 50
+NEWEST = np.int32([WITHHELD, ITEMS, -1, 11, 12, 12, 20, 3000])
+"""They join every pool, though some may not be served."""
+BONUS = (np.arange(len(IDS)) % 7 + 9 * np.isin(np.arange(len(IDS)), NEWEST)).astype("f")
 
-    pool = 50
-    JOINERS = (WITHHELD, ITEMS, -1, 11, 12, 12, 20, 3000)
-    BONUS = (np.arange(len(IDS)) % 7 + 9 * np.isin(np.arange(len(IDS)), JOINERS)).astype("f")
 
-    def read(self, query):
-        rows = tf.shape(query.vector)[0]
-        return SimpleNamespace(joiners=lambda: tf.tile([self.JOINERS], [rows, 1]))
-
-    def scores(self, query, signals, candidates, vectors_of):
-        known = tf.maximum(candidates, 0)
-        products = tf.reduce_sum(vectors_of(known) * query.vector[:, None], 2)
-        return products + tf.gather(self.BONUS, known)
+class SmallPool(SecondStage):
+    pool_size = POOL
 
 
 @pytest.fixture(scope="module")
 def two_stages(tmp_path_factory):
-    return exported("exact", tmp_path_factory.mktemp("rescored"), Rescorer())
+    """The scorer adds a known bonus, which is an item's first signal, to the inner product."""
+    signals = np.zeros((1 + len(IDS), sum(width for width, _ in ITEM_SIGNALS.values())), "f")
+    signals[1:, 0] = BONUS / 2
+    kinds, born = np.zeros((len(signals), KINDS), np.int32), np.zeros(len(signals), "f")
+    columns = {"signals": signals, "born": born, "kinds": kinds, "newest": NEWEST + 1}
+    scorer = Scorer(LogTraits(False, 0), 1.0, 0, ["taste", "forecast", "trend"])
+    scorer.linear.kernel[2].assign([2.0])
+    stage = SmallPool(scorer, tables_of(columns, Neighbours.empty(len(IDS), 24)))
+    return exported("exact", tmp_path_factory.mktemp("rescored"), stage)
 
 
 a_request = st.fixed_dictionaries(
@@ -387,7 +393,7 @@ a_request = st.fixed_dictionaries(
 
 
 @given(rows=st.lists(a_request, min_size=1, max_size=3))
-def test_the_second_stage_reorders_the_pool_and_the_joiners_that_qualify(two_stages, rows):
+def test_the_second_stage_reorders_the_pool_and_the_other_candidates_that_qualify(two_stages, rows):
     """One list for each request, which k only cuts. Below the pool, the first stage goes on."""
     conditions = {1: "", 2: "half=0", 10: "tenth=0", 1000: "rare=0"}
     answers = two_stages.call(
@@ -400,7 +406,7 @@ def test_the_second_stage_reorders_the_pool_and_the_joiners_that_qualify(two_sta
     for row, answer in zip(rows, answers, strict=True):
         order = ORDERS[row["user"]]
         order = order[(order % row["every"] == 0) & ~np.isin(order, row["exclude"])]
-        is_scored = (np.arange(len(order)) < Rescorer.pool) | np.isin(order, Rescorer.JOINERS)
+        is_scored = (np.arange(len(order)) < POOL) | np.isin(order, NEWEST)
         scored = order[is_scored]
-        scores = ITEM_VECTORS[scored] @ USER_VECTORS[300 + row["user"]] + Rescorer.BONUS[scored]
+        scores = ITEM_VECTORS[scored] @ USER_VECTORS[300 + row["user"]] + BONUS[scored]
         assert answer == [*scored[np.argsort(-scores)], *order[~is_scored]][: row["k"]]

@@ -1,6 +1,7 @@
 """Catalogues that are awkward to partition, and the choice of an index."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from trainer.export.index import choice, exact, layout
 from trainer.export.index.exact import ExactIndex, Vectors
 from trainer.export.index.partition import partition
 from trainer.export.index.recall import is_among, recalls
-from trainer.export.index.tuning import EXACTLY, Ladders
+from trainer.export.index.tuning import EXACTLY, Ladders, Tuner, build_index
 from transforms.storage import versions
 from transforms.storage.store import write_table
 
@@ -79,6 +80,23 @@ def test_the_search_deepens_until_it_finds_what_a_second_stage_prefers():
     assert recall() < 0.95 <= recall(favourites=lambda _: favourites)
 
 
+def test_an_index_whose_inside_is_hidden_is_tuned_by_trial():
+    """As ScaNN's op is, which does not load here."""
+    rng = np.random.default_rng(2)
+    values, queries = (rng.normal(size=(n, 8)).astype(np.float32) for n in (1200, 100))
+    vectors = Vectors(values)
+    index = build_index("scann", vectors, queries, 0)
+    hidden = SimpleNamespace(search_at=index.search_at, leaves=index.leaves)
+    count, depth, kept = Tuner(hidden, vectors, 0.9).ladder(queries, 20)[0]
+
+    def recall(depth, kept):
+        found = index.search_at(queries, count, depth, kept).scores.numpy()
+        return recalls(found, vectors.top(queries, 20).scores).mean()
+
+    assert recall(depth, kept) >= 0.9 > recall(depth // 2, kept)
+    assert depth < index.leaves and kept < vectors.size / 10
+
+
 def test_a_partition_is_adjusted_while_that_is_nearly_as_good(tmp_path):
     rng = np.random.default_rng(3)
     centres = rng.normal(size=(20, 8))
@@ -109,8 +127,8 @@ def test_a_partition_is_adjusted_while_that_is_nearly_as_good(tmp_path):
 def test_an_adjusted_index_keeps_its_ladders_only_while_they_serve(tmp_path):
     rng = np.random.default_rng(4)
     values, queries, others = (rng.normal(size=(n, 8)).astype("f") for n in (4000, 200, 200))
-    answers = np.argsort(-others @ values.T)[:, :10]
-    demand = choice.Demand(queries, answers[:, :0], answered=(others, answers))
+    answers, scores = np.argsort(-others @ values.T)[:, :10], -np.sort(-others @ values.T)[:, :20]
+    demand = choice.Demand(queries, answers[:, :0], answered=(others, scores, answers))
 
     def ladders(earlier=None, **settings):
         vectors = Vectors(values)
@@ -125,10 +143,10 @@ def test_an_adjusted_index_keeps_its_ladders_only_while_they_serve(tmp_path):
     (folder / versions.MODEL).touch(), (folder / versions.RECORD).touch()
 
     def next_day(depth, kept, **settings):
-        rungs = [first.recommend[0]._replace(depth=depth, kept=kept)]
-        layout.write(folder, built, Ladders(first.goal, rungs, rungs))
+        ladder = [first.recommend[0]._replace(depth=depth, kept=kept)]
+        layout.write(folder, built, Ladders(first.goal, ladder, ladder))
         found, _ = ladders(layout.newest(str(tmp_path), ids), **settings)
-        return found.recommend == rungs, found.similar == rungs
+        return found.recommend == ladder, found.similar == ladder
 
     assert next_day(25, 110) == (True, True)
     assert next_day(1, 1) == next_day(999, 110) == (False, False)

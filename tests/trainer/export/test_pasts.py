@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 import towerline
 from configs.config import Config
 from configs.sections.serving import Publish
+from trainer.export.assembly import second_stage
 from trainer.export.model.pasts import StoredPasts
 from trainer.export.stage import export
-from trainer.rescoring.frozen import Rescorer
-from trainer.rescoring.signals import OWN_EVENTS
+from trainer.ranking.context import OWN_EVENTS
+from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 from transforms.served import Served, as_ids, padded
 from transforms.storage import versions
@@ -105,7 +106,8 @@ def test_long_pasts_with_event_types_reach_the_second_stage(grocer, tmp_path):
     np.testing.assert_array_equal(by_id["item_ids"], whole(("5", "buy"))["item_ids"])
     np.testing.assert_allclose(by_id["scores"], whole(("5", "buy"))["scores"], atol=1e-4)
     assert not np.allclose(whole()["scores"], whole(kinds=lambda e: ["view"] * len(e))["scores"])
-    assert Rescorer.load(config) and by_id["item_ids"][1, 0].decode() in set(own[1].item)
+    assert second_stage(TrainingRecord.latest(config.output))
+    assert by_id["item_ids"][1, 0].decode() in set(own[1].item)
     with pytest.raises(tf.errors.InvalidArgumentError, match="`recent_events` must have one entry"):
         answer("recommend_user", "recent", [["5", "6"]] * 2, [["buy"]] * 2)
 

@@ -97,7 +97,7 @@ def test_frozen_towers_on_raw_ids_equal_the_trainers(build, paper):
     batch, events = build.batch([[1, 5, 1], [7], [], []], users=[0, -1, 2, -1])
     expected = model.query_vectors(batch.query, events)
     np.testing.assert_allclose(
-        towers.query(["u0", "", "u2", "stranger"], history), expected, atol=1e-5
+        towers.read(["u0", "", "u2", "stranger"], history).vector, expected, atol=1e-5
     )
     assert expected[3].tolist() == [0, 0, 0, 0, 1]  # Popularity alone.
 

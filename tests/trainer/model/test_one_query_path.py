@@ -81,8 +81,8 @@ def test_all_three_give_the_same_vectors(project):
     )
     towers = FrozenTowers(model, items, users, dataset.event_types)
     request = users.take(queries.user).to_pylist(), history, names[queries.seed_item], context
-    np.testing.assert_allclose(towers.query(*request, history_events), in_training, atol=1e-5)
-    assert not np.allclose(towers.query(*request), in_training, atol=1e-3)
+    np.testing.assert_allclose(towers.read(*request, history_events).vector, in_training, atol=1e-5)
+    assert not np.allclose(towers.read(*request).vector, in_training, atol=1e-3)
 
 
 def test_the_oldest_examples_of_a_log_have_their_past_too(project):

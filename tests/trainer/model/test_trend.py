@@ -6,7 +6,7 @@ import pytest
 from configs.loading import load
 from pipeline.preprocess.stage import preprocess
 from trainer.inputs.pasts import Pasts
-from trainer.model.frozen import FrozenTowers
+from trainer.model.frozen import FrozenTowers, load_model
 from trainer.training.stage import train
 from transforms.dataset import Dataset
 
@@ -44,10 +44,11 @@ def config(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def scores(config):
-    towers, vectors = FrozenTowers.load(config)
-    ids = Dataset.open(config.output).catalogue().ids.to_pylist()
+    trained, dataset = load_model(config), Dataset.open(config.output)
+    towers = FrozenTowers(trained, dataset.ids("items"), dataset.ids("users"))
+    ids, vectors = dataset.ids("items").to_pylist(), trained.item_vectors()
     return lambda *history: dict(
-        zip(ids, vectors @ towers.query([""], [["", *history]])[0].numpy(), strict=True)
+        zip(ids, vectors @ towers.read([""], [["", *history]]).vector[0].numpy(), strict=True)
     )
 
 

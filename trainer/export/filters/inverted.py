@@ -6,9 +6,10 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from trainer.export.filters.attributes import ARRAYS, FILES
-from trainer.export.graph import CPU, NOBODY, spec
+from trainer.export.graph import CPU, spec
 from trainer.model.variables import take
 from trainer.ops.ranges import column, flat, ranges, row_ids
+from trainer.ranking.rules import NOBODY
 
 
 class Conditions(NamedTuple):
@@ -22,10 +23,6 @@ class Conditions(NamedTuple):
     columns: tf.Tensor
     negated: tf.Tensor
     bounds: tf.Tensor  # each range's first term and the one after its last, `paired`, ascending
-
-    def of(self, rows: tf.Tensor) -> "Conditions":
-        """For some rows of the request."""
-        return self._replace(by_row=tf.gather(self.by_row, rows))
 
 
 CONDITIONS = Conditions(spec(2), spec(1), spec(1, tf.bool), spec(1, tf.int64))

@@ -6,14 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from configs.sections import serving
-from trainer.export.graph import Found
 from trainer.export.index.exact import ExactIndex, Index, Vectors, similar_queries
 from trainer.export.index.layout import Earlier
 from trainer.export.index.leaves import LeafIndex
 from trainer.export.index.recall import is_among
-from trainer.export.index.tuning import WORTHWHILE_SHARE, Ladders, Rung, Tuner, build_index
+from trainer.export.index.tuning import (
+    WORTHWHILE_SHARE,
+    Ladders,
+    SearchParameters,
+    Tuner,
+    build_index,
+)
 from trainer.export.status import has_scann
 from trainer.export.timing import median_ms
+from trainer.ranking.rules import Found
 
 EXACT_BELOW = 30_000
 """From here the leaves are twice as fast. Below, they save too little to miss items for."""
@@ -33,8 +39,8 @@ class Demand:
     favourites: Callable[[Found], np.ndarray] | None = None
     """From the queries' exact best rows: the identities that it puts first, for the first queries.
     They can be the harder to find."""
-    answered: tuple[np.ndarray, np.ndarray] | None = None
-    """Other queries, and the identities that the index must find for each."""
+    answered: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+    """Other queries, their exact best scores, and the identities that the index must find."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,8 @@ def tune(
         tuner = Tuner(index, vectors, settings.target_recall)
     kept = _kept(earlier, tuner.index, goal)
 
-    if kept and demand.answered and _answers(tuner, kept.recommend, *demand.answered, k):
+    answered = demand.answered and [part[_informed(demand.answered[0])] for part in demand.answered]
+    if kept and answered and tuner.still_serves(kept.recommend, k, *answered):
         ladder = kept.recommend
     else:
         ladder, spare = _ladder(tuner, demand, k)
@@ -84,7 +91,7 @@ def tune(
 
     seeds = vectors.array()[np.random.default_rng(seed).integers(vectors.size, size=SEEDS)]
     likes = similar_queries(seeds).numpy()
-    if kept and tuner.still_serves(kept.similar, likes[: SEEDS // 4], settings.k):
+    if kept and tuner.still_serves(kept.similar, settings.k, likes[: SEEDS // 4]):
         similar = kept.similar
     else:
         similar = tuner.single(likes, settings.k, 1)  # It leaves out the seed alone.
@@ -108,20 +115,8 @@ def _kept(earlier: Earlier | None, index: Index, goal: tuple[float, ...]) -> Lad
     return None
 
 
-def _answers(
-    tuner: Tuner, ladder: list[Rung], queries: np.ndarray, answers: np.ndarray, k: int
-) -> bool:
-    """Whether a ladder finds enough of the queries' best k, and of their final answers."""
-    informed = _informed(queries)
-    queries, rows = queries[informed], tuner.vectors.rows()[answers[informed]]
-    return (
-        tuner.still_serves(ladder, queries, k)
-        and tuner.shares_found(ladder[0], queries, rows).mean() >= tuner.target_recall
-    )
-
-
-def _ladder(tuner: Tuner, demand: Demand, k: int) -> tuple[list[Rung], int]:
-    """Tuned afresh. Also returns the room that its first rung leaves for exclusions."""
+def _ladder(tuner: Tuner, demand: Demand, k: int) -> tuple[list[SearchParameters], int]:
+    """Tuned afresh. Also returns the room that its first search leaves for exclusions."""
     vectors, informed = tuner.vectors, _informed(demand.queries)
     best = vectors.top(demand.queries, 2 * k)
     own = Found(*(part[informed] for part in best))
@@ -141,5 +136,5 @@ def _spare(hits: np.ndarray, k: int) -> int:
     return min(range(k + 1), key=lambda n: n / k + SECOND_SEARCH * np.mean(needed > n))
 
 
-def _search_ms(index: Index, queries: np.ndarray, rung: Rung) -> float:
-    return median_ms(lambda query: index.search_at(query, *rung), queries[:, None])
+def _search_ms(index: Index, queries: np.ndarray, how: SearchParameters) -> float:
+    return median_ms(lambda query: index.search_at(query, *how), queries[:, None])

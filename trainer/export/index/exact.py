@@ -6,9 +6,10 @@ from typing import TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.graph import NOBODY, Found, spec, traced
+from trainer.export.graph import spec, traced
 from trainer.model.variables import take
 from trainer.ops.top import exact_top
+from trainer.ranking.rules import NOBODY, Found
 from transforms.arrays import stable_order
 
 SCORES_AT_ONCE = 1 << 26

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from configs.errors import UserError
 from trainer.export.index.partition import Layout, Partition
-from trainer.export.index.tuning import Ladders, Rung
+from trainer.export.index.tuning import Ladders, SearchParameters
 from transforms.arrays import positions_in, whole
 from transforms.storage import files, versions
 from transforms.storage.store import read_table
@@ -42,7 +42,10 @@ def newest(output: str, ids: pa.Array) -> Earlier | None:
     rows = positions_in(ids, whole(listed))
     cell = np.searchsorted(arrays["cells"], rows, "right") - 1
     leaf = np.searchsorted(arrays["leaves"], cell, "right") - 1
-    rungs = ([Rung(*rung) for rung in arrays[name].tolist()] for name in ("recommend", "similar"))
+    ladders = (
+        [SearchParameters(*how) for how in arrays[name].tolist()]
+        for name in ("recommend", "similar")
+    )
     return Earlier(
-        Layout(leaf, cell, tuple(arrays["built"])), Ladders(tuple(arrays["goal"]), *rungs)
+        Layout(leaf, cell, tuple(arrays["built"])), Ladders(tuple(arrays["goal"]), *ladders)
     )

@@ -7,11 +7,12 @@ items are scored from 8-bit codes, and the last few items again from their exact
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.graph import NO_SCORE, NOBODY, Found, dot, map_rows, padded, step
+from trainer.export.graph import dot, map_rows, padded, step
 from trainer.export.index.exact import Index, Number, Vectors
 from trainer.export.index.partition import Partition
 from trainer.model.variables import take
 from trainer.ops.ranges import flat
+from trainer.ranking.rules import NO_SCORE, NOBODY, Found
 
 BLOCK = 8
 """A gather costs about as much for 8 rows as for one, so groups are padded to whole blocks."""
@@ -24,7 +25,7 @@ SETS_AN_ITEM = 3
 SET_SIZES = (1, 1, 2, 2, 4, 4, 4, 4, 8)  # Up to each number, the largest that divides a block.
 
 
-class Shelf(tf.Module):
+class QuantisedGroups(tf.Module):
     """Vectors stored group by group, as 8-bit steps from their mean.
 
     Group g holds rows `splits[g]:splits[g + 1]`. Leaving out the mean shifts all scores alike.
@@ -88,8 +89,10 @@ class LeafIndex(Index):
         leaves, cells = partition.leaves, partition.cells
         self.leaves = len(leaves.centres)
         self.centres, self.bonus = tf.Variable(leaves.centres, trainable=False), leaves.bonus
-        self.cells = Shelf(cells.centres, leaves.splits, cells.bonus)
-        self.items = Shelf(vectors.array(), cells.splits, np.zeros(vectors.size, np.float32))
+        self.cells = QuantisedGroups(cells.centres, leaves.splits, cells.bonus)
+        self.items = QuantisedGroups(
+            vectors.array(), cells.splits, np.zeros(vectors.size, np.float32)
+        )
         self.vectors, self.partition = vectors, partition
 
     def search(self, queries: tf.Tensor, count: Number, depth: Number, kept: Number) -> Found:

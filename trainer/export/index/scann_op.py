@@ -3,9 +3,9 @@
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.graph import NO_SCORE, NOBODY, Found
 from trainer.export.index.exact import Index, Number
 from trainer.export.index.partition import ITERATIONS, SAMPLES_PER_LEAF
+from trainer.ranking.rules import NO_SCORE, NOBODY, Found
 
 ANISOTROPY = 0.2  # ScaNN's advice for the threshold of its score-aware quantisation.
 DIMENSIONS_PER_BLOCK = 1

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from trainer.export.graph import CPU, NOBODY
+from trainer.export.graph import CPU
 from trainer.export.model.checks import bounded
 from trainer.model.embeddings import id_hashes
 from trainer.model.variables import take
 from trainer.ops.ranges import column, flat
+from trainer.ranking.rules import NOBODY
 from transforms.arrays import positions_in, whole
 from transforms.storage import versions
 

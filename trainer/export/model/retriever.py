@@ -13,11 +13,11 @@ import tensorflow as tf
 from configs.sections.serving import MAX_K
 from trainer.export.filters.inverted import CONDITIONS, Conditions, InvertedIndex
 from trainer.export.filters.parsing import parse
-from trainer.export.graph import FOUND, NO_SCORE, NOBODY, Found, dot, map_rows, padded, spec, step
+from trainer.export.graph import dot, map_rows, padded, spec, step
 from trainer.export.index.exact import ExactIndex, Index, Vectors, stranger
-from trainer.export.index.tuning import Rung
-from trainer.ops.ranges import column, flat
-from trainer.rescoring.joins import is_first
+from trainer.export.index.tuning import EXACTLY, SearchParameters
+from trainer.ops.ranges import flat
+from trainer.ranking.rules import NOBODY, Constraints, Found, first_k
 
 SELECTIVE = 32
 """A filter that one item in this many meets goes straight to exact search over those items."""
@@ -35,8 +35,13 @@ class Wanted(NamedTuple):
     """What the rows of a request ask for."""
 
     queries: tf.Tensor  # [B, D]
-    excluded: tf.Tensor  # [B, ?] items
+    constraints: Constraints
     conditions: Conditions
+
+    def take(self, rows: tf.Tensor) -> "Wanted":
+        constraints = Constraints(*(tf.gather(part, rows) for part in self.constraints))
+        conditions = self.conditions._replace(by_row=tf.gather(self.conditions.by_row, rows))
+        return Wanted(tf.gather(self.queries, rows), constraints, conditions)
 
 
 class Retriever(tf.Module):
@@ -44,7 +49,7 @@ class Retriever(tf.Module):
         self, index: Index, vectors: Vectors, attributes: InvertedIndex, withheld: str, climbs: bool
     ) -> None:
         """`withheld` is a file of items never to return, one a line, which include NOBODY.
-        `climbs` says whether any ladder has a second rung."""
+        `climbs` says whether any ladder has a second search."""
         super().__init__()
         self.index, self.vectors, self.attributes, self.climbs = index, vectors, attributes, climbs
         lines = tf.lookup.TextFileInitializer(
@@ -55,37 +60,37 @@ class Retriever(tf.Module):
             popular = vectors.top(stranger(vectors.dimensions)[None], 3 * MAX_K)
             self.popular = [tf.Variable(part[0], trainable=False) for part in popular]
 
-        queries, strings = tf.TensorSpec([None, vectors.dimensions]), spec(2, tf.string)
-        rungs = tf.TensorSpec([None, 3], tf.int32)
-        self.first_k = step(self._first_k, [FOUND, spec(1), spec(2)])
-        self._parsed = step(partial(parse, index=attributes), [strings])
+        found, constraints = Found(spec(2), spec(2, tf.float32)), Constraints(spec(1), spec(2))
+        wanted = Wanted(tf.TensorSpec([None, vectors.dimensions]), constraints, CONDITIONS)
+        deeper = tf.TensorSpec([None, 3], tf.int32)
+        self.first_k = step(self._first_k, [found, constraints])
+        self._parsed = step(partial(parse, index=attributes), [spec(2, tf.string)])
         self._meeting = step(attributes.meeting, [spec(2), CONDITIONS])
-        wanted = Wanted(queries, spec(2), CONDITIONS)
-        self._filled = step(self._fill, [FOUND, spec(2, tf.int64), spec(1), wanted, rungs])
+        self._filled = step(self._fill, [found, spec(2, tf.int64), wanted, deeper])
 
     def wanted(
-        self, queries: tf.Tensor, excluded: tf.Tensor, require: tf.Tensor | None = None
+        self, queries: tf.Tensor, constraints: Constraints, require: tf.Tensor | None = None
     ) -> Wanted:
         def none() -> Conditions:
             by_row = tf.zeros([tf.shape(queries)[0], 0], tf.int32)
             return Conditions(by_row, *(tf.zeros([0], part.dtype) for part in CONDITIONS[1:]))
 
         if require is None:
-            return Wanted(queries, excluded, none())
+            return Wanted(queries, constraints, none())
         conditions = tf.cond(tf.reduce_any(require != ""), lambda: self._parsed(require), none)
-        return Wanted(queries, excluded, conditions)
+        return Wanted(queries, constraints, conditions)
 
-    def search(
-        self, queries: tf.Tensor, rung: Sequence[int | tf.Tensor], fixed: bool = False
-    ) -> Found:
-        """What the index finds, qualified or not. A `fixed` rung gets a faster graph of its own."""
+    def search(self, queries: tf.Tensor, how: SearchParameters, fixed: bool = False) -> Found:
+        """What the index finds, qualified or not. A `fixed` search gets its own, faster graph."""
         if isinstance(self.index, ExactIndex):
-            return self.index.search_at(queries, *rung)
-        found = (self.index.search if fixed else self.index.search_at)(queries, *rung)
+            return self.index.search_at(queries, *how)
+        if not tf.is_tensor(how.depth) and how.depth == EXACTLY:
+            return ExactIndex(self.vectors).search(queries, how.count)
+        found = (self.index.search if fixed else self.index.search_at)(queries, *how)
         # What is popular lies in all the leaves, and is the same for every query without a taste.
         is_stranger = tf.reduce_all(queries == stranger(self.vectors.dimensions), 1, keepdims=True)
         pairs = zip(self.popular, found, strict=True)
-        return Found(*(tf.where(is_stranger, popular[: rung[0]], own) for popular, own in pairs))
+        return Found(*(tf.where(is_stranger, popular[: how.count], own) for popular, own in pairs))
 
     def meeting(self, items: tf.Tensor, conditions: Conditions) -> tf.Tensor:
         """`items` [B, n], with NOBODY in place of those that fail a condition of their row."""
@@ -98,60 +103,36 @@ class Retriever(tf.Module):
         width, shapes = tf.shape(by_row)[1], (tf.TensorShape([]), tf.TensorShape([None, None]))
         return tf.while_loop(lambda start, _: start < width, tested, (0, items), shapes)[1]
 
-    def top(self, first: Found, k: tf.Tensor, wanted: Wanted, ladder: Sequence[Rung]) -> Found:
-        """[B, max k], from what the ladder's `first` rung found that meets the conditions."""
-        found, short = self.first_k(first, k, wanted.excluded)
+    def top(self, first: Found, wanted: Wanted, ladder: Sequence[SearchParameters]) -> Found:
+        """[B, max k], from what the ladder's `first` search found that meets the conditions."""
+        found, short = self.first_k(first, wanted.constraints)
         if isinstance(self.index, ExactIndex) and ladder[0].count == self.vectors.size:
             return found
-        rungs = tf.constant(ladder[1:], tf.int32, [len(ladder) - 1, 3])
-        filled = partial(self._filled, found, short, k, wanted, rungs)
+        deeper = tf.constant(ladder[1:], tf.int32, [len(ladder) - 1, 3])
+        filled = partial(self._filled, found, short, wanted, deeper)
         return tf.cond(tf.size(short) > 0, filled, lambda: found)
 
-    def allowed(self, items: tf.Tensor, excluded: tf.Tensor) -> tf.Tensor:
-        """[B, n]: true at the first place of each item that is on offer and not excluded."""
-        is_new = is_first(tf.concat([excluded, items], 1))
-        is_new = tf.slice(is_new, [0, tf.shape(excluded)[1]], [-1, -1])
+    def on_offer(self, items: tf.Tensor) -> tf.Tensor:
+        """With NOBODY in place of those that are withheld or have left the catalogue."""
         is_withheld = self.withheld.lookup(tf.cast(items, tf.int64)) >= 0
-        return is_new & ~is_withheld & (items < self.vectors.size)
+        return tf.where(is_withheld | (items >= self.vectors.size), NOBODY, items)
 
-    def _first_k(self, found: Found, k: tf.Tensor, excluded: tf.Tensor) -> tuple[Found, tf.Tensor]:
-        """Each row's first k items that are allowed, and [n, 1]: the rows that have fewer."""
-        allowed, count = (
-            tf.cast(self.allowed(found.items, excluded), tf.int32),
-            tf.shape(found.items)[1],
-        )
-        turns = tf.range(tf.reduce_max(k))
-        turns = tf.where(turns < column(k), turns, count)  # No row has a turn that high.
-        nth = tf.raw_ops.UpperBound(sorted_inputs=tf.cumsum(allowed, 1), values=turns)
-        items, scores = (
-            tf.gather(tf.pad(part, [[0, 0], [0, 1]], constant_values=padding), nth, batch_dims=1)
-            for part, padding in zip(found, (NOBODY, NO_SCORE), strict=True)
-        )
-        return Found(items, scores), tf.where(tf.reduce_sum(allowed, 1) < k)
+    def _first_k(self, found: Found, constraints: Constraints) -> tuple[Found, tf.Tensor]:
+        return first_k(Found(self.on_offer(found.items), found.scores), constraints)
 
-    def _fill(
-        self, found: Found, short: tf.Tensor, k: tf.Tensor, wanted: Wanted, rungs: tf.Tensor
-    ) -> Found:
+    def _fill(self, found: Found, short: tf.Tensor, wanted: Wanted, deeper: tf.Tensor) -> Found:
         width, most_tests = tf.shape(found.items)[1], MAX_TESTS // tf.size(short)
         further = step(self._further)
-        again = map_rows(lambda row: further(row, k, wanted, rungs, width, most_tests), [short])
+        again = map_rows(lambda row: further(wanted.take(row), deeper, width, most_tests), [short])
         pairs = zip(found, again, strict=True)
         return Found(*(tf.tensor_scatter_nd_update(old, short, new) for old, new in pairs))
 
     def _further(
-        self,
-        row: tf.Tensor,
-        k: tf.Tensor,
-        wanted: Wanted,
-        rungs: tf.Tensor,
-        width: tf.Tensor,
-        most_tests: tf.Tensor,
+        self, wanted: Wanted, deeper: tf.Tensor, width: tf.Tensor, most_tests: tf.Tensor
     ) -> Found:
-        """[width], for the one row `row` [1] of the batch."""
-        k, query, excluded = (tf.gather(part, row) for part in (k, wanted.queries, wanted.excluded))
-        numbers = flat(wanted.conditions.of(row).by_row)
-        numbers = tf.gather_nd(numbers, tf.where(numbers >= 0))
-        conditions = wanted.conditions._replace(by_row=tf.expand_dims(numbers, 0))
+        """[width], for a batch of one row."""
+        query, constraints, conditions = wanted
+        numbers = tf.gather_nd(conditions.by_row, tf.where(conditions.by_row >= 0))
         counts, size = self.attributes.counts(conditions, numbers), self.vectors.size
 
         def passing() -> tf.Tensor:
@@ -176,30 +157,31 @@ class Retriever(tf.Module):
                 lambda: dot(query, self.vectors.of(items)),
                 lambda: tf.gather(dot(query, self.vectors.catalogue()), items),
             )
-            enough = width + tf.size(excluded) + tf.cast(self.withheld.size(), tf.int32)
+            enough = width + tf.size(constraints.excluded) + tf.cast(self.withheld.size(), tf.int32)
             top = tf.math.top_k(tf.expand_dims(scores, 0), tf.minimum(enough, tf.size(items)))
-            return self.first_k(Found(tf.gather(items, top.indices), top.values), k, excluded)[0]
+            return self.first_k(Found(tf.gather(items, top.indices), top.values), constraints)[0]
 
         if self.climbs:
             share = tf.minimum(tf.reduce_min(counts), size) / size
-            hopeful = tf.cast(rungs[:, 0], tf.float64) * share >= tf.cast(k, tf.float64)
-            rungs = tf.gather_nd(rungs, tf.where(hopeful & (share * SELECTIVE > 1)))
-            climbed, is_short = self._climb(k, Wanted(query, excluded, conditions), rungs)
+            likely = tf.cast(deeper[:, 0], tf.float64) * share
+            hopeful = (likely >= tf.cast(constraints.k, tf.float64)) & (share * SELECTIVE > 1)
+            climbed, is_short = self._climb(wanted, tf.gather_nd(deeper, tf.where(hopeful)))
         found = tf.cond(is_short, exact, lambda: climbed) if self.climbs else exact()
         return padded(Found(*map(flat, found)), width)
 
-    def _climb(self, k: tf.Tensor, wanted: Wanted, rungs: tf.Tensor) -> tuple[Found, tf.Tensor]:
-        """Searches at each rung in turn until the row is full. Says whether it is still short."""
+    def _climb(self, wanted: Wanted, ladder: tf.Tensor) -> tuple[Found, tf.Tensor]:
+        """Makes each search in turn until the row is full. Says whether it is still short."""
 
         def climb(turn: tf.Tensor, *_: object) -> tuple[tf.Tensor, Found, tf.Tensor]:
-            items, scores = self.search(wanted.queries, tf.unstack(tf.gather(rungs, turn)))
+            how = SearchParameters(*tf.unstack(tf.gather(ladder, turn)))
+            items, scores = self.search(wanted.queries, how)
             met = Found(self._meeting(items, wanted.conditions), scores)
-            found, short = self.first_k(met, k, wanted.excluded)
+            found, short = self.first_k(met, wanted.constraints)
             return turn + 1, found, tf.size(short) > 0
 
         scalar, matrix = tf.TensorShape([]), tf.TensorShape([None, None])
         _, found, is_short = tf.while_loop(
-            lambda turn, _, is_short: is_short & (turn < tf.shape(rungs)[0]),
+            lambda turn, _, is_short: is_short & (turn < tf.shape(ladder)[0]),
             climb,
             (0, Found(tf.zeros([1, 0], tf.int32), tf.zeros([1, 0])), True),
             shape_invariants=(scalar, Found(matrix, matrix), scalar),

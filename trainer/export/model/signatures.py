@@ -5,16 +5,17 @@ from functools import partial
 import tensorflow as tf
 
 from configs.sections.serving import MAX_CELLS, MAX_ROWS
-from trainer.export.graph import Found, spec, step, traced
+from trainer.export.graph import spec, step, traced
 from trainer.export.model.checks import Specs, Tensors, checked
 from trainer.export.model.dislikes import Dislikes
-from trainer.export.model.explanation import explained
 from trainer.export.model.pasts import StoredPasts
-from trainer.export.model.ranking import Ranker
+from trainer.export.model.ranking import ServedRanker
 from trainer.export.model.saving import Signature
 from trainer.export.model.spelling import respelled
-from trainer.model.frozen import FrozenTowers, Query
+from trainer.model.frozen import FrozenTowers
+from trainer.model.query import Query
 from trainer.ops.ranges import column
+from trainer.ranking.rules import Constraints, Found
 from transforms.features.graph import FeatureTransform
 from transforms.storage import versions
 
@@ -31,7 +32,9 @@ class Model(tf.Module):
         self,
         towers: FrozenTowers,
         transforms: dict[str, FeatureTransform],
-        ranker: Ranker,
+        ranker: ServedRanker,
+        k: int,
+        exclude_seen: bool,
         has_seed_item: bool = False,
         pasts: StoredPasts | None = None,
         dislikes: Dislikes | None = None,
@@ -39,7 +42,7 @@ class Model(tf.Module):
         super().__init__()
         self.towers, self.ranker, self.pasts, self.dislikes = towers, ranker, pasts, dislikes
         self.context, self.features = transforms.get("context"), transforms.get("items")
-        self.has_seed_item = has_seed_item
+        self.k, self.exclude_seen, self.has_seed_item = k, exclude_seen, has_seed_item
 
         query = self._query_specs()
         self._query = step(self._read, [query])
@@ -64,8 +67,8 @@ class Model(tf.Module):
         return {name: (partial(self._call, name, specs), specs) for name, specs in inputs.items()}
 
     def serving_default(self, request: Tensors) -> Tensors:
-        k, nothing = self.ranker.behaviour.k, request["history"][:, :0]
-        return _of_width(self._recommended(request, [k], nothing, nothing), k)
+        nothing = request["history"][:, :0]
+        return _of_width(self._recommended(request, [self.k], nothing, nothing), self.k)
 
     def recommend_filtered(self, request: Tensors) -> Tensors:
         query = {name: request[name] for name in self._query_specs()}
@@ -77,8 +80,8 @@ class Model(tf.Module):
         return self.recommend_filtered(request | whole)
 
     def similar_items(self, request: Tensors) -> Tensors:
-        found = self.ranker.similar(self._rows(column(request["item_id"])))
-        return _of_width(self._answer(found), self.ranker.behaviour.k)
+        found = self.ranker.similar(self._rows(column(request["item_id"])), self.k)
+        return _of_width(self._answer(found), self.k)
 
     def embed_query(self, request: Tensors) -> Tensors:
         return {"embedding": self._query(request).vector}
@@ -89,7 +92,7 @@ class Model(tf.Module):
 
     def explain(self, request: Tensors) -> Tensors:
         query = self._query({name: request[name] for name in self._query_specs()})
-        return explained(self.ranker, query, self._rows(column(request["item_id"])))
+        return self.ranker.explain(query, self._rows(column(request["item_id"])))
 
     def _call(self, signature: str, specs: Specs, request: Tensors) -> Tensors:
         """What every signature does first: it checks the request, and spells its ids."""
@@ -98,7 +101,7 @@ class Model(tf.Module):
         strings = [name for name, spec in specs.items() if spec.dtype == tf.string]
         ids = [name for name in strings if name not in ("require", *texts)]
         # The first search finds `index.k` items for each row, however few the request wants.
-        width = 1 if signature.startswith("embed") else self.ranker.behaviour.k
+        width = 1 if signature.startswith("embed") else self.k
         request = checked(request, specs, min(MAX_ROWS, MAX_CELLS // width), texts)
         return getattr(self, signature)(respelled(request, ids))
 
@@ -131,7 +134,7 @@ class Model(tf.Module):
         """The stored part of each user's history, as a caller would have sent it."""
         assert self.pasts is not None
         items, *types = self.pasts.of(self.towers.identify_user(user_id))
-        past = {"history": self.ranker.listing.ids(self.ranker.listing.rows(items))}
+        past = {"history": self.ranker.ids(self.ranker.listing.rows(items))}
         if types:
             past["history_events"] = tf.gather(["", *self.towers.event_types], types[0] + 1)
         return past
@@ -139,17 +142,17 @@ class Model(tf.Module):
     def _recommend(
         self, query: Tensors, k: tf.Tensor, exclude: tf.Tensor, require: tf.Tensor
     ) -> Tensors:
-        if self.ranker.behaviour.exclude_seen:
+        if self.exclude_seen:
             exclude = tf.concat([query["history"], exclude], 1)
         k = tf.broadcast_to(k, tf.shape(query["user_id"]))
         excluded = self._rows(exclude)
         if self.dislikes:
             excluded = tf.concat([excluded, step(self.dislikes.of)(query["user_id"])], 1)
-        found = self.ranker.recommend(self._query(query), k, excluded, require)
+        found = self.ranker.recommend(self._query(query), Constraints(k, excluded), require)
         return self._answer(found)
 
     def _answer(self, found: Found) -> Tensors:
-        return {"item_ids": self.ranker.listing.ids(found.items), "scores": found.scores}
+        return {"item_ids": self.ranker.ids(found.items), "scores": found.scores}
 
 
 def _of_width(answer: Tensors, k: int) -> Tensors:

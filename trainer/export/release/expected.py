@@ -1,105 +1,70 @@
-"""What the trainer itself makes of some requests, by exact search. The gate compares with it."""
+"""The ranking chain on pools from an exact search. Tuning and the gate measure against it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from trainer.evaluation.queries import Queries
-from trainer.export.graph import CPU, NO_SCORE, Found
+from trainer.export.graph import CPU
 from trainer.export.index.exact import Vectors
 from trainer.export.index.recall import is_among
-from trainer.inputs.held_out import model_inputs
-from trainer.inputs.history import History
-from trainer.model.frozen import Query
+from trainer.model.query import Query
 from trainer.ops.threads import blas_threads
-from trainer.rescoring.frozen import Rescorer
-from trainer.rescoring.joins import is_first
+from trainer.ranking.chain import Pool, candidates, rank
+from trainer.ranking.context import Listing
+from trainer.ranking.rules import NOBODY, Constraints, Found, first_k
+from trainer.ranking.scorer import SecondStage
 
 ROWS_AT_ONCE = 50
-
-
-class Candidates(NamedTuple):
-    """[Q, ?]: the identities that each query's answer is chosen from, padded with -1."""
-
-    items: np.ndarray
-    scores: np.ndarray  # padded with NO_SCORE
-    joiners: np.ndarray | None = None
-
-    def favourites(self, k: int) -> np.ndarray:
-        """[Q, k]: the best, with -1 for those that join whether or not the index finds them."""
-        best = np.take_along_axis(self.items, np.argsort(-self.scores)[:, :k], 1)
-        return best if self.joiners is None else np.where(is_among(best, self.joiners), -1, best)
 
 
 @dataclass(frozen=True)
 class Expected:
     requests: list[dict[str, np.ndarray]]
     queries: np.ndarray  # [Q, D]
-    candidates: Candidates
+    ranked: Found  # [Q, ?]: the identities that each query's answer is chosen from
     ids: pa.Array  # by identity
 
 
-def nearest(
-    vectors: Vectors, queries: np.ndarray, seen: np.ndarray, count: int, best: Found | None = None
-) -> Candidates:
-    """[Q, count]: each query's exact best items apart from those `seen`.
+def exact_lists(
+    stage: SecondStage | None, vectors: Vectors, query: Query, best: Found, seen: np.ndarray, k: int
+) -> tuple[Found, np.ndarray]:
+    """Each query's candidates in their final order, and those of its first k that only the index
+    can find. Both are identities, padded with -1. `best` are its best rows, `seen` or not."""
+    listing = Listing.of(vectors.values, vectors.order)
+    excluded = listing.rows(seen).numpy()
+    pool = _unseen(vectors, query.vector.numpy(), best, excluded, stage.pool_size if stage else k)
+    if stage is None:
+        items = listing.identities(pool.items).numpy()
+        return Found(items, pool.scores), items
 
-    The queries' `best` rows may be given. Only a query for which they are too few is searched.
-    """
-    items = np.full((len(queries), count), -1, np.int32)
-    scores = np.full(items.shape, NO_SCORE, np.float32)
+    def on_offer(items: tf.Tensor) -> tf.Tensor:
+        return tf.where(items < vectors.size, items, NOBODY)
 
-    def fill(rows: np.ndarray, top: Found) -> None:
-        identities = vectors.order[top.items]
-        unseen = ~is_among(identities, seen[rows])
-        for row, found, own, is_new in zip(rows, identities, top.scores, unseen, strict=True):
-            kept = np.flatnonzero(is_new)[:count]
-            items[row, : len(kept)], scores[row, : len(kept)] = found[kept], own[kept]
-
-    fill(np.arange(len(queries)), best or vectors.top(queries, 2 * count))
-    if len(short := np.flatnonzero(items[:, -1] < 0)):
-        fill(short, vectors.top(queries[short], count + seen.shape[1]))
-    return Candidates(items, scores)
-
-
-def rescored(
-    rescorer: Rescorer,
-    vectors: Vectors,
-    queries: Queries,
-    query_vectors: np.ndarray,
-    seen: np.ndarray,
-    has_seed_item: bool,
-    best: Found | None = None,
-) -> Candidates:
-    """[Q, ?]: each query's pool and joiners, and the second stage's scores."""
-    inputs, events = model_inputs(queries)
-    rows, pools = vectors.rows(), nearest(vectors, query_vectors, seen, rescorer.pool, best).items
-
-    row_of = tf.constant(rows)
-
-    def vectors_of(identities: tf.Tensor) -> tf.Tensor:
-        return vectors.of(tf.gather(row_of, identities))
-
-    def scored(start: int) -> Candidates:
-        some = slice(start, start + ROWS_AT_ONCE)
-        history = History(events, inputs.start[some], inputs.stop[some])
-        seed_item = inputs.seed_item[some] if has_seed_item else None
-        query = Query(tf.constant(query_vectors[some]), history, seed_item)
-        signals = rescorer.read(query)
-        joiners = signals.joiners().numpy()
-        items = np.hstack([pools[some], joiners])
-        allowed = is_first(items).numpy() & ~is_among(items, seen[some])
-        items = np.where(allowed & (rows[items] < vectors.size), items, -1)
-        scores = rescorer.scores(query, signals, items, vectors_of)
-        return Candidates(items, np.where(items >= 0, scores, NO_SCORE), joiners)
-
-    def on_cpu(start: int) -> Candidates:
+    def ranked(rows: np.ndarray) -> list[tf.Tensor]:
         with tf.device(CPU):  # Which a new thread does not inherit.
-            return scored(start)
+            own, found = query.take(rows), Pool(listing, pool.items[rows], on_offer)
+            every = candidates(stage.context(own, listing), found)
+            constraints = Constraints(np.full(len(rows), every.shape[1], np.int32), excluded[rows])
+            items, scores = rank(stage, own, found, constraints, every.shape[1])
+            return [listing.identities(items), scores, listing.identities(every)]
 
+    chunks = np.array_split(np.arange(len(seen)), -(-len(seen) // ROWS_AT_ONCE))
     with blas_threads() as (threads, _):
-        parts = list(threads.map(on_cpu, range(0, len(queries), ROWS_AT_ONCE)))
-    return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+        items, scores, every = map(np.concatenate, zip(*threads.map(ranked, chunks), strict=True))
+    needs_no_index = is_among(items[:, :k], every[:, stage.pool_size :])
+    return Found(items, scores), np.where(needs_no_index, -1, items[:, :k])
+
+
+def _unseen(
+    vectors: Vectors, queries: np.ndarray, best: Found, seen: np.ndarray, count: int
+) -> Found:
+    """[Q, count]. Only a query whose `best` are too few is searched again."""
+    k = np.full(len(queries), count, np.int32)
+    found, short = first_k(best, Constraints(k, seen))
+    items, scores, short = np.array(found.items), np.array(found.scores), short.numpy()[:, 0]
+    if len(short):
+        deeper = vectors.top(queries[short], count + seen.shape[1])
+        items[short], scores[short] = first_k(deeper, Constraints(k[short], seen[short]))[0]
+    return Found(items, scores)

@@ -33,9 +33,9 @@ class Checked:
     request_ms: float
 
 
-def check_finite(*parts: tf.Module | Sequence[tf.Variable]) -> None:
-    """Refuses a model if any of its modules, or lists of weights, holds a NaN or an infinity."""
-    variables = (v for part in parts for v in getattr(part, "variables", part))
+def check_finite(*parts: tf.Module) -> None:
+    """Refuses a model if any of its parts holds a NaN or an infinity."""
+    variables = (variable for part in parts for variable in part.variables)
     if not all(np.isfinite(v.value()).all() for v in variables if v.dtype.is_floating):
         raise PublishRefused(
             "the model has weights that are not finite, so training diverged. "
@@ -98,7 +98,7 @@ def _check_answers(model: Served, expected: Expected, target_recall: float) -> f
     answer = answers(model, "serving_default", expected.requests)
     items = positions_in(pa.array(answer["item_ids"].ravel(), pa.string()), expected.ids)
     items = items.reshape(answer["item_ids"].shape)
-    candidates, right, _ = expected.candidates
+    candidates, right = expected.ranked
     for row, scores in enumerate(answer["scores"]):
         _, here, there = np.intersect1d(items[row], candidates[row], return_indices=True)
         if not np.allclose(scores[here], right[row, there], TOLERANCE, TOLERANCE):
@@ -106,7 +106,7 @@ def _check_answers(model: Served, expected: Expected, target_recall: float) -> f
 
     # By score, so that items that tie are equally right.
     k = min(len(items[0]), len(right[0]))
-    last = np.sort(right)[:, [-k]]
+    last = right[:, [k - 1]]
     found = (answer["scores"][:, :k] >= last - ROUNDING * (1 + np.abs(last))).mean(1)
     if found.mean() + STANDARD_ERRORS * standard_error(found) < target_recall:
         raise PublishRefused(

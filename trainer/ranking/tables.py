@@ -17,38 +17,47 @@ HOUR = 60 * MINUTE
 NEWEST = 48
 ROWS_AT_ONCE = 2048
 KINDS, FEWEST_OF_A_KIND = 4, 2  # An item has so many kinds, each shared by at least so many items.
+
+
+def _trend(counts: Counts, _: Forecast) -> list[np.ndarray]:
+    return [*np.log(counts.decayed + 0.1), np.log1p(counts.targets)]
+
+
+def _age(counts: Counts, forecast: Forecast) -> list[np.ndarray]:
+    """Since its release and since its first event, each with a mark where that is unknown."""
+    ages = _ages(counts, forecast)
+    return [part for age in ages for part in (np.arcsinh(np.nan_to_num(age)), np.isnan(age))]
+
+
+def _repeat_rate(counts: Counts, _: Forecast) -> list[np.ndarray]:
+    return [np.log((counts.repeats + 0.5) / (counts.positives - counts.repeats + 2))]
+
+
 ITEM_SIGNALS = {
-    "trend": HALF_LIVES + 1,
-    "age": 4,
-    "repeat rate": 1,
+    "trend": (HALF_LIVES + 1, _trend),
+    "age": (4, _age),
+    "repeat rate": (1, _repeat_rate),
 }
+"""The signals that depend on the item alone: each one's width, and what gives its columns."""
 
 
 class Tables(NamedTuple):
-    """Row 0 stands for padding and for unknown items, and row i + 1 for the identity i."""
+    """Entry 0 stands for padding and for unknown items, and entry i + 1 for the identity i."""
 
     signals: tf.Tensor  # [1 + N, ?]: see `ITEM_SIGNALS`
     born: tf.Tensor  # [1 + N]: the release or else the first event, in hours from now; or NaN
     kinds: tf.Tensor  # [1 + N, KINDS]: see `kinds_of`
-    neighbours: tf.Tensor  # [1 + N, K]: rows
+    neighbours: tf.Tensor  # [1 + N, K]: entries
     weights: tf.Tensor  # [1 + N, K, 2]: around, and after
-    newest: tf.Tensor  # rows: the items released closest to now, where release times are known
+    newest: tf.Tensor  # entries: the items released closest to now, where release times are known
 
 
 def item_columns(
     counts: Counts, forecast: Forecast, dated: np.ndarray, kinds: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The tables that follow from the counts. `dated` marks active items with a release time."""
-    age, seen_for = forecast.ages() / HOUR, (counts.until - counts.first_time) / HOUR
-    signals = [
-        *np.log(counts.decayed + 0.1),
-        np.log1p(counts.targets),
-        np.arcsinh(np.nan_to_num(age)),
-        np.isnan(age),
-        np.arcsinh(np.nan_to_num(seen_for)),
-        np.isnan(seen_for),
-        np.log((counts.repeats + 0.5) / (counts.positives - counts.repeats + 2)),
-    ]
+    age, seen_for = _ages(counts, forecast)
+    signals = [part for _, columns in ITEM_SIGNALS.values() for part in columns(counts, forecast)]
     items = np.flatnonzero(dated)
     return {
         "signals": np.pad(np.array(signals, np.float32).T, [(1, 0), (0, 0)]),
@@ -56,6 +65,10 @@ def item_columns(
         "kinds": np.pad(kinds, [(1, 0), (0, 0)]),
         "newest": items[best(-np.abs(age[items]), NEWEST)].astype(np.int32) + 1,
     }
+
+
+def _ages(counts: Counts, forecast: Forecast) -> tuple[np.ndarray, np.ndarray]:
+    return forecast.ages() / HOUR, (counts.until - counts.first_time) / HOUR
 
 
 def tables_of(columns: dict[str, np.ndarray], neighbours: Neighbours) -> Tables:

@@ -2,15 +2,19 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from configs.errors import UserError
 from trainer.inputs.history import History
-from trainer.rescoring import joins
-from trainer.rescoring.examples import SAMPLED, Examples, sample
-from trainer.rescoring.scorer import Fitter, Scorer
-from trainer.rescoring.signals import Shape, Signals
-from trainer.rescoring.stage import SecondStage
-from trainer.rescoring.tables import ITEM_SIGNALS, kinds_of, tables_of
-from trainer.settings import Settings
+from trainer.model.query import Query
+from trainer.ranking import joins
+from trainer.ranking.context import SOURCES, Context, Listing, LogTraits
+from trainer.ranking.fitting import SAMPLED, Examples, Fitter, sample
+from trainer.ranking.scorer import Scorer
+from trainer.ranking.signals import SIGNALS, Signal, signals_of
+from trainer.ranking.tables import ITEM_SIGNALS, kinds_of, tables_of
 from transforms.cooccurrence.neighbours import Neighbours
+
+DEFAULT, REPEATS = LogTraits(False, 0), LogTraits(True, 0)
+ITEM_COLUMNS = sum(width for width, _ in ITEM_SIGNALS.values())
 
 
 @pytest.mark.parametrize("keys_below", [9, 10**7], ids=["table", "hashing"])
@@ -42,7 +46,7 @@ def tables():
     kinds = np.zeros((41, 4), np.int32)
     kinds[[1, 3], 1] = 7
     columns = {
-        "signals": np.zeros((41, sum(ITEM_SIGNALS.values())), np.float32),
+        "signals": np.arange(41 * ITEM_COLUMNS, dtype=np.float32).reshape(41, -1),
         "born": np.float32([np.nan, *-np.arange(40)]),
         "kinds": kinds,
         "newest": np.int32([10]),
@@ -50,18 +54,44 @@ def tables():
     return tables_of(columns, near)
 
 
-def signals_for(build, tables, histories, seeds=None):
+def signals_for(build, tables, histories, seeds=None, log=REPEATS):
+    """Items' tastes are orthogonal, item i has the trend i, and every query likes item 2."""
     batch, events = build.batch(histories)
     history = History(events, tf.constant(batch.query.start), tf.constant(batch.query.stop))
-    return Signals(tables, Shape(True, 0), history, seeds and tf.constant(seeds))
+    vectors = np.column_stack([np.eye(40), np.arange(40)]).astype(np.float32)
+    query = Query(tf.gather(vectors, [2] * len(histories)), history, seeds and tf.constant(seeds))
+    return Context(query, Listing.of(tf.constant(vectors), np.arange(40)), tables, log)
 
 
-def by_group(signals, candidates):
-    vectors = np.eye(40, 41, dtype=np.float32)
-    query = tf.gather(vectors, [2] * len(candidates))
-    found = signals(query, tf.constant(candidates), lambda items: tf.gather(vectors, items))
-    groups = signals.shape.groups()
-    return dict(zip(groups, np.split(found, np.cumsum([*groups.values()]), 2), strict=False))
+def by_group(context, candidates):
+    widths = {name: width for name, each in SIGNALS.items() if (width := each.width(context.log))}
+    found = {name: signals_of(context, tf.constant(candidates), [name]).numpy() for name in widths}
+    assert {name: values.shape[2] for name, values in found.items()} == widths
+    return found
+
+
+def test_the_signals_of_a_log_without_repeats_have_their_known_values(build, tables):
+    """The default. Item 0 was the last event but one, and item 1 has followed it four times."""
+    found = by_group(signals_for(build, tables, [[0, 3]], log=DEFAULT), [[1, 2, 3]])
+    found = {name: values[0] for name, values in found.items()}
+    weight, stored = 4 / 9, tables.signals.numpy()[2:5]
+    around = 30 * weight * np.array([0.99, 0.85, 0.3])
+    of_item_1 = [*around, *around, 10 * weight, (10 * weight) ** 2]
+    expected = {
+        "taste": [[0], [1], [0]],
+        "forecast": [[2], [4], [6]],
+        "trend": stored[:, :-5],
+        "age": stored[:, -5:-1],
+        "repeat rate": stored[:, -1:],
+        "release gap": [[np.log(3), -np.log(2)], [np.log(2), -np.log(3)], [0, -np.log(4)]],
+        "likeness": [[0] * 4, [0] * 4, [1, 1, 1, np.log(11)]],
+        "neighbours": np.log1p([of_item_1, [0] * 8, [0] * 8]),
+        "kind": np.log1p([[0] * 8, [0, 0, 0.998, 0.8, 0, 0, 0, 0], [0] * 8]),
+        "history": np.log([[3, 3]] * 3),
+    }
+    assert list(found) == list(expected)
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, rtol=1e-3, err_msg=name)
 
 
 def test_each_signal_has_its_known_value(build, tables):
@@ -87,9 +117,31 @@ def test_a_seed_item_counts_as_the_last_event_and_an_unknown_item_as_nothing(bui
     assert seeded["neighbours"][0].all() and not seeded["neighbours"][2].any()
 
 
-def test_joiners_are_neighbours_the_newest_and_the_users_own(build, tables):
-    joiners = signals_for(build, tables, [[5, 5, 0], []]).joiners().numpy()
-    assert [set(row) for row in joiners] == [{-1, 0, 1, 5, 9}, {-1, 9}]
+def test_the_sources_are_neighbours_the_newest_and_the_users_own(build, tables):
+    context = signals_for(build, tables, [[5, 5, 0], []])
+    found = [[set(row) - {-1} for row in source(context).numpy() - 1] for source in SOURCES]
+    assert found == [[{1}, set()], [{9}, {9}], [{0, 5}, set()]]
+
+
+def test_a_stored_scorer_keeps_its_own_signals_when_one_is_added(monkeypatch):
+    scorer = Scorer(DEFAULT, 0.14, 3)
+    named = scorer.state()
+    unnamed = {name: array for name, array in named.items() if name != "stage/signals"}
+    monkeypatch.setitem(SIGNALS, "new", Signal(lambda _: 1, None))
+    assert Scorer(DEFAULT, 0.14, 0).width == scorer.width + 1
+    for state in (named, unnamed):
+        restored = Scorer.restored(state, 0.14)
+        assert restored.names == scorer.names
+        np.testing.assert_array_equal(restored.hidden.kernel, scorer.hidden.kernel)
+
+
+@pytest.mark.parametrize("widths", [{"kind": 9}, {"kind": 0}, {"kind": 9, "likeness": 3}])
+def test_a_stored_scorer_is_refused_when_its_signals_have_changed(monkeypatch, widths):
+    state = Scorer(DEFAULT, 0.14, 0).state()
+    for name, width in widths.items():
+        monkeypatch.setitem(SIGNALS, name, Signal(lambda _, width=width: width, None))
+    with pytest.raises(UserError, match=r"fitted to other signals.*train again"):
+        Scorer.restored(state, 0.14)
 
 
 def test_a_sample_holds_the_targets_and_stands_for_all_candidates():
@@ -105,7 +157,7 @@ def test_a_sample_holds_the_targets_and_stands_for_all_candidates():
 def examples_where(own_weight, seed):
     """Choices follow the first stage's logit, plus `own_weight` times one more signal."""
     rng = np.random.default_rng(seed)
-    signals = np.zeros((600, SAMPLED, Shape(False, 0).signals), np.float16)
+    signals = np.zeros((600, SAMPLED, sum(s.width(DEFAULT) for s in SIGNALS.values())), np.float16)
     signals[..., 2:] = rng.normal(size=signals[..., 2:].shape)
     signals[..., 0] = 0.2 * rng.normal(size=(600, SAMPLED))
     logits = signals[..., 0] / 0.14 + own_weight * signals[..., 5] + rng.gumbel(size=(600, SAMPLED))
@@ -115,15 +167,16 @@ def examples_where(own_weight, seed):
 
 @pytest.mark.parametrize(("own_weight", "helps"), [(1, True), (0, False)])
 def test_the_second_stage_steps_aside_where_it_adds_nothing(own_weight, helps):
-    stage = SecondStage(Settings.of(), Shape(False, 0), False)
+    scorer = Scorer(DEFAULT, 0.14, 0)
+    fitter = Fitter(scorer, 0)
     for seed in range(2):
-        stage._waiting = [examples_where(own_weight, seed)]
-        stage.learn()
-    assert stage.helps == helps
+        fitter.collected.append(examples_where(own_weight, seed))
+        fitter.learn()
+    assert scorer.helps == helps
 
 
 def test_updates_keep_learning():
-    scorer = Scorer(Shape(False, 0).signals, 0.14, 0)
+    scorer = Scorer(DEFAULT, 0.14, 0)
     fitter, test = Fitter(scorer, 0), examples_where(2, 99)
     fitter.fit(examples_where(0, 0))
 
