@@ -10,6 +10,7 @@ from configs.errors import UserError
 from pipeline.checks import holding, samples
 from pipeline.checks.present import Clock, Present, find_present
 from pipeline.events import segments, set_aside
+from pipeline.events.parts import across_files
 from pipeline.events.sources import Settled, without_renamed
 from pipeline.preprocess.work import Work
 from transforms.reading import stray_days
@@ -34,6 +35,7 @@ def take_inventory(
 ) -> Inventory:
     """`raw` tells of each path that exists whether this run has read it."""
     log = work.config.log
+    settled = across_files(settled, work, raw)
     sources = sorted((source for each in settled for source in each.sources), key=source_order)
     set_aside.check_share(work, [s for s in sources if raw.get(s.path) and s.is_current])
     sources = without_renamed(sources, set(raw), base.expired_before)
