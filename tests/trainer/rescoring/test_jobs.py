@@ -6,8 +6,8 @@ import pandas as pd
 import towerline
 from towerline.simulate import simulate
 from trainer.evaluation.ranking import ranks, recall
-from trainer.rescoring.frozen import Rescorer
-from trainer.rescoring.stage import SecondStage
+from trainer.export.assembly import second_stage
+from trainer.ranking.offline import OfflineRanker
 from trainer.training.learner import Learner
 from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
@@ -32,24 +32,24 @@ def first_stage_recall(record, k):
 def test_repeats_are_won_by_a_scorer_that_met_only_unseen_events(tmp_path, monkeypatch):
     simulate(tmp_path, events=15_000, users=200, items=2000, days=10, repeats=0.5)
     learned, collected = [0], []
-    train, collect = Learner.train, SecondStage.collect
+    train, collect = Learner.train, OfflineRanker.examples
 
     def training(self, buffer, *arguments, **named):
         learned.append(max(buffer["time"].to_numpy().max() + 1, self.counts.until))
         train(self, buffer, *arguments, **named)
 
-    def collecting(self, moment, targets):
-        collected.append(moment.queries.time.min() >= max(learned))
-        collect(self, moment, targets)
+    def collecting(self, first, *arguments):
+        collected.append(first.queries.time.min() >= max(learned))
+        return collect(self, first, *arguments)
 
     monkeypatch.setattr(Learner, "train", training)
-    monkeypatch.setattr(SecondStage, "collect", collecting)
+    monkeypatch.setattr(OfflineRanker, "examples", collecting)
     _, record = trained(tmp_path, "items=null")
     assert len(collected) >= 4 and all(collected)
     assert recall(record.trial().ranks, 10) > 1.15 * first_stage_recall(record, 10)
 
-    config, plain = trained(tmp_path, "items=null", "model.rescore=false", "train.epochs=1")
-    assert plain.snapshot().lists is None and Rescorer.load(config) is None
+    _, plain = trained(tmp_path, "items=null", "model.rescore=false", "train.epochs=1")
+    assert plain.snapshot().lists is None and second_stage(plain) is None
 
 
 def test_the_type_of_the_last_event_decides_what_comes_next(tmp_path):
@@ -81,7 +81,7 @@ def test_news_without_clicks_leads_and_a_filling_day_is_learned_every_quarter_ho
         last, (_, record) = record, trained(tmp_path)
         assert record.parent == last.fingerprint and record.curve[-1].phase == "update"
         assert record.learned_until == so_far.timestamp.max().value // 1000 + 1
-    assert Rescorer.load(config) is not None
+    assert second_stage(record) is not None
 
 
 def test_without_a_catalogue_later_events_do_not_reveal_an_item(tmp_path):
