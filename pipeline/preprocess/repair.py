@@ -55,6 +55,7 @@ def started_again(last: Manifest, sources: list[Source]) -> Manifest:
         settings=last.settings,
         log_path=last.log_path,
         sources=sources,
+        present=last.present,
         held=[each for each in last.held if each.name != CATALOGUE],
         accepted=last.accepted,
         withdrawals=last.withdrawals,

@@ -58,6 +58,8 @@ def find_changes(config: Config, read_log: bool = True, last: Manifest | None = 
         return Changes(work, last, raw, raw, ["there is no data set yet"])
     paths, sizes = {file.path for file in raw}, folder.stored_sizes(store)
     reasons = [last.unapplied] if last.unapplied else []
+    if read_log and last.waiting_until is not None and last.waiting_until <= work.clock:
+        reasons.append("the clock has reached rows that were dated ahead")
     if config.log.path != last.log_path and raw:
         reasons.append("log.path changed")
         last = last.model_copy(update={"sources": moved(last.sources, paths)})
