@@ -45,9 +45,8 @@ def _saved_log(config: Config) -> list[SourceFile]:
 
 def _restamped(manifest: Manifest, read: list[SourceFile], now: list[SourceFile]) -> Manifest:
     """A frame that had been read needs no second reading for having lost the erased rows."""
-    stamps = {
-        (old.path, old.size, old.modified): {"size": new.size, "modified": new.modified}
-        for old, new in zip(read, now, strict=True)
-    }
-    sources = [replace(s, **stamps.get((s.path, s.size, s.modified), {})) for s in manifest.sources]
+    rewritten, sources = dict(zip(read, now, strict=True)), []
+    for source in manifest.sources:
+        file = rewritten.get(SourceFile(source.path, source.size, source.modified))
+        sources.append(replace(source, size=file.size, modified=file.modified) if file else source)
     return manifest.model_copy(update={"sources": sources})

@@ -73,10 +73,13 @@ def _without_categories(table: pa.Table) -> pa.Table:
 
 
 def _events(table: pa.Table, config: Config) -> pa.Table:
-    log, cells = config.log, _column(table, config.log.time or "")
-    times = np.zeros(len(table), np.int64)
-    if cells.null_count < len(cells):
-        times = TimeColumn("The saved frame", log, lambda: [cells]).read(cells).fill_null(0)
+    log, times = config.log, np.zeros(len(table), np.int64)
+    cells = [_column(table, name) for name in log.time_columns]
+    if cells and cells[0].null_count < len(table):
+        column = TimeColumn("The saved frame", log, lambda: cells[:1])
+        has_clock = len(cells) > 1 and cells[1].null_count < len(table)
+        found = column.read_with_clock(*cells) if has_clock else column.read(cells[0])
+        times = found.fill_null(0)
     user, item = _ids(table, log.user_columns), _ids(table, [log.item])
     return pa.table({"user": user, "item": item, "day": day_of(times, log.timezone)})
 
