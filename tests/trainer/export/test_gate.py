@@ -14,7 +14,7 @@ from configs.errors import PublishRefused
 from configs.sections.serving import Index, Publish
 from configs.sections.training import Model, Train
 from trainer.export import status
-from trainer.export.index.tuning import Rung, Tuner
+from trainer.export.index.tuning import SearchParameters, Tuner
 from trainer.export.release import gate, quality
 from trainer.export.release.record import Export, Refusal
 from trainer.export.requests import Names
@@ -48,7 +48,7 @@ def test_weights_that_are_not_finite(refused, monkeypatch):
 
 def test_an_index_that_misses_its_recall(refused, monkeypatch):
     monkeypatch.setattr("trainer.export.index.partition.CELL_SIZE", 16)  # For two leaves.
-    monkeypatch.setattr(Tuner, "ladder", lambda *_, **__: [Rung(60, 1, 99)])
+    monkeypatch.setattr(Tuner, "ladder", lambda *_, **__: [SearchParameters(60, 1, 99)])
     refused("index.target_recall", kind="scann", target_recall=1)
 
 
