@@ -104,11 +104,11 @@ class TrainingRecord(Record):
         arrays = read_arrays(self.file("snapshot"), skipping=("quer", "item_"))
         return arrays["estimated_frequency"], arrays["counted_frequency"]
 
-    def settled(self, dataset: Dataset) -> Settled | None:
+    def settled(self, dataset: Dataset, skipping: tuple[str, ...] = ()) -> Settled | None:
         """None for a short log, and where one of the settled days has changed."""
         if "settled" not in self.sizes:
             return None
-        settled = Settled.unpacked(read_arrays(self.file("settled")))
+        settled = Settled.unpacked(read_arrays(self.file("settled"), skipping))
         return settled if settled.events == dataset.fingerprint_before(settled.until) else None
 
     def trial(self) -> Trial:
