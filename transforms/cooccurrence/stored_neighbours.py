@@ -1,3 +1,0 @@
-from transforms.cooccurrence.stored import StoredNeighbours
-
-__all__ = ["StoredNeighbours"]
