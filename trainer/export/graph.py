@@ -42,6 +42,12 @@ def dot(query: tf.Tensor, vectors: tf.Tensor) -> tf.Tensor:
     return flat(tf.matmul(query, vectors, transpose_b=True))
 
 
+def provided(fits: tf.Tensor, message: str, value: tf.Tensor) -> tf.Tensor:
+    """The `value`, which no op can read unless it `fits`. The request then fails."""
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[message])]):
+        return tf.identity(value)
+
+
 @contextmanager
 def exporting() -> Iterator[None]:
     """Keeps variables on the CPU, and Grappler's settings out of the graphs that are traced.

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from trainer.model.query import Query
+from trainer.ops.ranges import column
 from trainer.ranking.context import SOURCES, Context, Listing
-from trainer.ranking.rules import Constraints, Found, top_k
+from trainer.ranking.rules import NO_SCORE, NOBODY, Constraints, Found, allowed
 from trainer.ranking.scorer import SecondStage
 from trainer.ranking.signals import signals_of
 
@@ -31,10 +32,21 @@ def rank(
     context = stage.context(query, pool.listing)
     items = candidates(context, pool)
     scores = stage.scorer(signals_of(context, items, stage.scorer.names))
-    return top_k(Found(items, scores), constraints, width)
+    items = allowed(Found(items, scores), constraints)
+    return top_k(Found(items, scores), constraints.k, width)
 
 
 def candidates(context: Context, pool: Pool) -> tf.Tensor:
     """[B, C]: the pool, and then what the other sources add. An item may come several times."""
     others = tf.concat([source(context) for source in SOURCES], 1) - 1
     return tf.concat([pool.items, pool.qualifying(pool.listing.rows(others))], 1)
+
+
+def top_k(found: Found, k: tf.Tensor, width: tf.Tensor) -> Found:
+    """Each row's best k items, [B, width] where there are so many candidates."""
+    scores = tf.where(found.items != NOBODY, found.scores, NO_SCORE)
+    count = tf.minimum(width, tf.shape(scores)[1])
+    top = tf.math.top_k(scores, count)
+    is_kept = (top.values > NO_SCORE) & (tf.range(count) < column(k))
+    items = tf.gather(found.items, top.indices, batch_dims=1)
+    return Found(tf.where(is_kept, items, NOBODY), tf.where(is_kept, top.values, NO_SCORE))

@@ -1,4 +1,4 @@
-"""The rules that every list obeys, and the cut to its best k."""
+"""The rules that every list obeys."""
 
 from typing import NamedTuple
 
@@ -25,6 +25,12 @@ class Constraints(NamedTuple):
     k: tf.Tensor  # [B]
     excluded: tf.Tensor  # [B, ?] items
 
+    def take(self, rows: tf.Tensor) -> "Constraints":
+        return self._replace(k=tf.gather(self.k, rows), excluded=tf.gather(self.excluded, rows))
+
+
+CONSTRAINTS = Constraints(tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, None], tf.int32))
+
 
 def new_to_the_row(found: Found, constraints: Constraints) -> tf.Tensor:
     """An item comes once, and not at all if it is excluded."""
@@ -43,18 +49,8 @@ def allowed(found: Found, constraints: Constraints) -> tf.Tensor:
     return found.items
 
 
-def top_k(found: Found, constraints: Constraints, width: tf.Tensor) -> Found:
-    """Each row's best k items that are allowed, [B, width] where there are so many candidates."""
-    scores = tf.where(allowed(found, constraints) != NOBODY, found.scores, NO_SCORE)
-    count = tf.minimum(width, tf.shape(scores)[1])
-    top = tf.math.top_k(scores, count)
-    is_kept = (top.values > NO_SCORE) & (tf.range(count) < column(constraints.k))
-    items = tf.gather(found.items, top.indices, batch_dims=1)
-    return Found(tf.where(is_kept, items, NOBODY), tf.where(is_kept, top.values, NO_SCORE))
-
-
 def first_k(found: Found, constraints: Constraints) -> tuple[Found, tf.Tensor]:
-    """[B, max k]: `top_k` of lists that are in order, with no sort. Also [n, 1]: the short rows."""
+    """[B, max k]: the first k allowed items of lists that are in order. Also the short rows."""
     k, count = constraints.k, tf.shape(found.items)[1]
     is_allowed = tf.cast(allowed(found, constraints) != NOBODY, tf.int32)
     turns = tf.range(tf.reduce_max(k))

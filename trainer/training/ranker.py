@@ -106,10 +106,10 @@ class TwoStageRanker(Ranker):
         self._fitter.learn()
 
     def report(self) -> None:
-        outcome = (
-            "in use" if self.scorer.helps else "left out, as it has not yet helped on this log"
+        left_out = "left out, as it has not yet helped on this log"
+        self.learner.monitor.say(
+            f"the second stage is {'in use' if self.scorer.helps else left_out}"
         )
-        self.learner.monitor.say(f"the second stage is {outcome}")
 
     def state(self) -> Arrays:
         parts = prefixed("items/", self._columns()) | self.scorer.state()

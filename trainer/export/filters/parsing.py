@@ -7,6 +7,7 @@ from configs.conditions import BARE, CONNECTIVE, SIGNS, SYNONYMS, VALUE
 from configs.sections.serving import MAX_TEXT
 from trainer.export.filters import values
 from trainer.export.filters.inverted import Conditions, InvertedIndex, below, paired
+from trainer.export.graph import provided
 from trainer.ops.ranges import column
 
 _PARTS = rf"(?s)^(.+?)(?:({SIGNS})|( not in| in) ?[\[(])(.+)$"
@@ -79,8 +80,7 @@ def _distinct(require: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     by_row = tf.scatter_nd(cells, numbers + 1, tf.shape(require, tf.int64)) - 1
     most = tf.reduce_max(tf.reduce_sum(tf.cast(by_row >= 0, tf.int32), 1))
     fits = tf.reduce_sum(tf.cast(tf.strings.length(text), tf.int64)) <= MAX_TEXT
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[_TOO_LONG])]):
-        return tf.identity(text), tf.math.top_k(by_row, most).values
+    return provided(fits, _TOO_LONG, text), tf.math.top_k(by_row, most).values
 
 
 def _bounds(owners: tf.Tensor, ranges: tf.Tensor) -> tf.Tensor:

@@ -1,9 +1,7 @@
 """Keeps a version's leaves, cells and ladders, so that the next export can start from them."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +11,7 @@ from trainer.export.index.partition import Layout, Partition
 from trainer.export.index.tuning import Ladders, SearchParameters
 from transforms.arrays import positions_in, whole
 from transforms.storage import files, versions
+from transforms.storage.arrays import read_arrays, write_arrays
 from transforms.storage.store import read_table
 
 FILE = "assets.extra/layout-2.npz"
@@ -27,17 +26,17 @@ class Earlier:
 
 def write(folder: Path, partition: Partition, ladders: Ladders) -> None:
     """The items are those of the version's `versions.ITEMS`, in that order."""
-    leaves, cells = partition.leaves.splits, partition.cells.splits
-    np.savez(folder / FILE, leaves=leaves, cells=cells, built=partition.built, **vars(ladders))
+    splits = {"leaves": partition.leaves.splits, "cells": partition.cells.splits}
+    write_arrays(str(folder / FILE), splits | vars(ladders) | {"built": np.array(partition.built)})
 
 
 def newest(output: str, ids: pa.Array) -> Earlier | None:
     """Where the served version keeps each of these items, and how deep it searches."""
     try:
         folder = versions.newest(output)
-        arrays = dict(np.load(io.BytesIO(files.read(files.join(folder, FILE)))))
+        arrays = read_arrays(files.join(folder, FILE))
         listed = read_table(files.join(folder, versions.ITEMS), ["id"])["id"]
-    except (UserError, OSError, ValueError, BadZipFile):  # There is none, or it is damaged.
+    except (UserError, OSError, ValueError):  # There is none, or it is damaged.
         return None
     rows = positions_in(ids, whole(listed))
     cell = np.searchsorted(arrays["cells"], rows, "right") - 1

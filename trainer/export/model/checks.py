@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from configs.conditions import MAX_CONDITIONS
 from configs.sections.serving import MAX_CELLS, MAX_K, MAX_TEXT, MAX_WIDTH
+from trainer.export.graph import provided
 from transforms.served import EVENT_TYPES
 
 Tensors = dict[str, tf.Tensor]
@@ -67,8 +68,7 @@ def checked(request: Tensors, specs: Specs, most_rows: int, texts: Collection[st
 def bounded(width: tf.Tensor, rows: tf.Tensor, name: str) -> tf.Tensor:
     """The `width` of a list that the model makes for each row, unless that is too much in all."""
     fits = tf.cast(width, tf.int64) * tf.cast(rows, tf.int64) <= MAX_CELLS
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=fits, data=[_too_many(name)])]):
-        return tf.identity(width)
+    return provided(fits, _too_many(name), width)
 
 
 def _too_many(name: str) -> str:

@@ -13,11 +13,11 @@ import tensorflow as tf
 from configs.sections.serving import MAX_K
 from trainer.export.filters.inverted import CONDITIONS, Conditions, InvertedIndex
 from trainer.export.filters.parsing import parse
-from trainer.export.graph import dot, map_rows, padded, spec, step
+from trainer.export.graph import dot, map_rows, padded, provided, spec, step
 from trainer.export.index.exact import ExactIndex, Index, Vectors, stranger
 from trainer.export.index.tuning import EXACTLY, SearchParameters
 from trainer.ops.ranges import flat
-from trainer.ranking.rules import NOBODY, Constraints, Found, first_k
+from trainer.ranking.rules import CONSTRAINTS, NOBODY, Constraints, Found, first_k
 
 SELECTIVE = 32
 """A filter that one item in this many meets goes straight to exact search over those items."""
@@ -39,9 +39,8 @@ class Wanted(NamedTuple):
     conditions: Conditions
 
     def take(self, rows: tf.Tensor) -> "Wanted":
-        constraints = Constraints(*(tf.gather(part, rows) for part in self.constraints))
         conditions = self.conditions._replace(by_row=tf.gather(self.conditions.by_row, rows))
-        return Wanted(tf.gather(self.queries, rows), constraints, conditions)
+        return Wanted(tf.gather(self.queries, rows), self.constraints.take(rows), conditions)
 
 
 class Retriever(tf.Module):
@@ -60,12 +59,12 @@ class Retriever(tf.Module):
             popular = vectors.top(stranger(vectors.dimensions)[None], 3 * MAX_K)
             self.popular = [tf.Variable(part[0], trainable=False) for part in popular]
 
-        found, constraints = Found(spec(2), spec(2, tf.float32)), Constraints(spec(1), spec(2))
-        wanted = Wanted(tf.TensorSpec([None, vectors.dimensions]), constraints, CONDITIONS)
-        deeper = tf.TensorSpec([None, 3], tf.int32)
-        self.first_k = step(self._first_k, [found, constraints])
+        found, deeper = Found(spec(2), spec(2, tf.float32)), tf.TensorSpec([None, 3], tf.int32)
+        wanted = Wanted(tf.TensorSpec([None, vectors.dimensions]), CONSTRAINTS, CONDITIONS)
+        self.first_k = step(self._first_k, [found, CONSTRAINTS])
         self._parsed = step(partial(parse, index=attributes), [spec(2, tf.string)])
         self._meeting = step(attributes.meeting, [spec(2), CONDITIONS])
+        self._meeting_in_turns = step(self._in_turns, [spec(2), CONDITIONS, spec(0)])
         self._filled = step(self._fill, [found, spec(2, tf.int64), wanted, deeper])
 
     def wanted(
@@ -94,14 +93,13 @@ class Retriever(tf.Module):
 
     def meeting(self, items: tf.Tensor, conditions: Conditions) -> tf.Tensor:
         """`items` [B, n], with NOBODY in place of those that fail a condition of their row."""
-        by_row = conditions.by_row
-
-        def tested(start: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            stop = start + 1 + TESTS_AT_ONCE // (1 + tf.size(items))
-            return stop, self._meeting(items, conditions._replace(by_row=by_row[:, start:stop]))
-
-        width, shapes = tf.shape(by_row)[1], (tf.TensorShape([]), tf.TensorShape([None, None]))
-        return tf.while_loop(lambda start, _: start < width, tested, (0, items), shapes)[1]
+        width, at_once = tf.shape(conditions.by_row)[1], 1 + TESTS_AT_ONCE // (1 + tf.size(items))
+        # Even a loop that never turns takes a request longer than this branch.
+        return tf.switch_case(
+            (width + at_once - 1) // at_once,
+            [lambda: items, lambda: self._meeting(items, conditions)],
+            lambda: self._meeting_in_turns(items, conditions, at_once),
+        )
 
     def top(self, first: Found, wanted: Wanted, ladder: Sequence[SearchParameters]) -> Found:
         """[B, max k], from what the ladder's `first` search found that meets the conditions."""
@@ -116,6 +114,16 @@ class Retriever(tf.Module):
         """With NOBODY in place of those that are withheld or have left the catalogue."""
         is_withheld = self.withheld.lookup(tf.cast(items, tf.int64)) >= 0
         return tf.where(is_withheld | (items >= self.vectors.size), NOBODY, items)
+
+    def _in_turns(self, items: tf.Tensor, conditions: Conditions, at_once: tf.Tensor) -> tf.Tensor:
+        """A step of its own, as TensorFlow fails on a loop of calls directly inside a branch."""
+        by_row = conditions.by_row
+
+        def tested(start: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            some = conditions._replace(by_row=by_row[:, start : start + at_once])
+            return start + at_once, self._meeting(items, some)
+
+        return tf.while_loop(lambda start, _: start < tf.shape(by_row)[1], tested, (0, items))[1]
 
     def _first_k(self, found: Found, constraints: Constraints) -> tuple[Found, tf.Tensor]:
         return first_k(Found(self.on_offer(found.items), found.scores), constraints)
@@ -142,12 +150,8 @@ class Retriever(tf.Module):
             others = tf.gather_nd(numbers, tf.where(numbers != rarest))
             fits = tf.size(items) <= most_tests // tf.maximum(tf.size(others), 1)
             fits |= tf.size(others) == 0
-            with tf.control_dependencies(
-                [tf.raw_ops.Assert(condition=fits, data=[_TOO_MANY_TESTS])]
-            ):
-                items, others = tf.expand_dims(items, 0), tf.expand_dims(others, 0)
-            # A step of its own, as TensorFlow fails on a loop of calls directly inside a branch.
-            met = flat(step(self.meeting)(items, conditions._replace(by_row=others)))
+            items = tf.expand_dims(provided(fits, _TOO_MANY_TESTS, items), 0)
+            met = flat(self.meeting(items, conditions._replace(by_row=others[None])))
             return tf.gather_nd(met, tf.where(met != NOBODY))
 
         def exact() -> Found:
