@@ -140,7 +140,7 @@ def _from_log(
     config: Config, dataset: Dataset, training: TrainingRecord, is_exact: bool
 ) -> tuple[StoredPasts | None, Queries, Queries]:
     """The users' pasts as they are served, queries to tune on, and queries to check on."""
-    pasts = Pasts.after(training.settled(dataset), dataset)
+    pasts = Pasts.after(training.settled(dataset, skipping=("counts/",)), dataset)
     queries = sample(dataset, pasts, QUERIES_IF_EXACT if is_exact else QUERIES, config.seed)
     is_stored = config.publish.pasts and config.log.user
     return StoredPasts(pasts, OWN_EVENTS) if is_stored else None, *queries

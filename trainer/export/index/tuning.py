@@ -72,7 +72,8 @@ class Tuner:
         while counts[-1] * GROWTH <= min(MAX_COUNT, size // 16):
             counts.append(counts[-1] * GROWTH)
 
-        truth = _last(best or self.vectors.top(queries, counts[0]), counts[0], k)
+        best = best or self.vectors.top(queries, counts[0])
+        truth = _last(best, counts[0], k)
         first = self._cheapest(queries, truth, SearchParameters(counts[0], 1, FEWEST_KEPT), leaves)
         ladder = [first or SearchParameters(counts[0], leaves, size)]
         if counts[1:]:
@@ -119,7 +120,7 @@ class Tuner:
         items, scores = map(np.asarray, self.index.search_at(queries, *first))
         recall = recalls(scores, true_scores[:, : first.count][:, -k:]).mean()
         shares = 1 if answers is None else _shares_found(self.vectors.rows()[answers], items)
-        return min(recall, np.mean(shares)) >= self.target_recall
+        return bool(min(recall, np.mean(shares)) >= self.target_recall)
 
     def deepened(
         self, ladder: list[SearchParameters], queries: np.ndarray, rows: np.ndarray
