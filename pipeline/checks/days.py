@@ -130,9 +130,9 @@ class Standard:
             yield day, share * min(day.events / full, 1)
 
     def _bar(self, values: Iterable[tuple[Traffic, float]]) -> float:
-        """The second highest value, or among unchecked days the median."""
+        """The second highest value, or the highest of very few. Of unchecked days, the median."""
         pairs = sorted(values, key=lambda pair: pair[1], reverse=True)
-        rank = min(1, len(pairs) // 2) if self._is_checked else len(pairs) // 2
+        rank = int(len(pairs) > LASTING) if self._is_checked else len(pairs) // 2
         counted = (v for at, (day, v) in enumerate(pairs) if at == rank or day.day in self._vouched)
         return next(counted, 0)
 

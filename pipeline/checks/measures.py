@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
+import pyarrow as pa
 
 from pipeline.checks.dates import FEWEST_EVENTS
 
@@ -49,7 +50,8 @@ def measures(day: Traffic, week: tuple[Traffic, ...]) -> dict[str, Measure]:
     columns += [np.concatenate([each.users for each in week])]
     columns += [np.concatenate([each.items for each in week])]
     # Numbered afresh, so that the work follows the sample and not the number of ids.
-    ids, numbers = np.unique(np.concatenate(columns), return_inverse=True)
+    encoded = pa.array(np.concatenate(columns)).dictionary_encode()
+    ids, numbers = encoded.dictionary.to_numpy(), encoded.indices.to_numpy().astype(np.intp)
     columns = np.split(numbers, np.cumsum([len(column) for column in columns[:-1]]))
     users, items, known_users, known_items = (
         np.bincount(column, minlength=len(ids)) * (ids >= 0) for column in columns
@@ -59,7 +61,7 @@ def measures(day: Traffic, week: tuple[Traffic, ...]) -> dict[str, Measure]:
     in_order = np.sort(known_items[known_items > 0])[::-1]
     head, body = in_order[np.searchsorted(np.cumsum(in_order) / known_events, [0.5, 0.8])]
     # Breaking news draws the known users too. A bot with ever new cookies does not.
-    is_stranger = _by_strangers(*columns, nobody=ids < 0)
+    is_stranger = _by_strangers(columns, nobody=ids < 0)
     strangers = np.bincount(columns[1][is_stranger], minlength=len(ids))
     before, stranger_events = known_items / known_events, int(is_stranger.sum())
     expected = np.maximum((items - strangers) / max(events - stranger_events, 1), before)
@@ -83,14 +85,9 @@ def measures(day: Traffic, week: tuple[Traffic, ...]) -> dict[str, Measure]:
     }
 
 
-def _by_strangers(
-    users: np.ndarray,
-    items: np.ndarray,
-    week_users: np.ndarray,
-    week_items: np.ndarray,
-    nobody: np.ndarray,
-) -> np.ndarray:
+def _by_strangers(columns: list[np.ndarray], nobody: np.ndarray) -> np.ndarray:
     """Whether each event's user had no other item in the week, as a bot that returns has not."""
+    users, items, week_users, week_items = columns
     unknown, several = -1, -2
     had = np.full(len(nobody), unknown)
     had[week_users] = week_items

@@ -137,10 +137,11 @@ def _last_days(
     full = max(FEW_ROWS * calendar.usual_rows(certain), FEWEST_EVENTS)
     grown = [day for day in counting if day <= last and rows[day] > max(known[day], full)]
     newest = max(grown, default=last)
-    later = [day for day in rows if newest < day <= last and rows[day] > full]
+    later = [day for day in rows if newest + 1 < day <= last]
     is_put_right = later and later[0] - newest > LONG_WEEKEND and newest >= certain
     if is_put_right and not known[newest] and day_name(later[0]) not in base.accepted:
-        last = newest  # The log goes on from where it leapt, so the sender's clock was wrong.
+        # The log goes on from where it leapt, so the sender's clock was wrong.
+        last = newest + (newest + 1 in rows)
     # Retention follows the days that arrive, and never leaps to misdated ones that lay in wait.
     return last, min(certain, newest)
 

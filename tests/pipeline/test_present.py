@@ -159,6 +159,12 @@ def test_the_present_comes_back_when_the_senders_clock_is_put_right():
     assert log.run(day(34)) == day(34)[-1]
 
 
+def test_rows_dated_ahead_that_were_built_wait_once_the_next_day_arrives():
+    log = Log()
+    log.base = Manifest(present=day(54, 40)[-1])
+    assert log.run(*MONTH[:-1], day(54, 40), MONTH[-1]) == MONTH[-1][-1]
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_sender_with_wrong_clocks_and_lasting_changes_loses_nothing(seed):
     draw = np.random.default_rng(seed)
