@@ -50,15 +50,13 @@ def deskdrop(data: Path) -> pd.DataFrame:
 
 
 LOGS: dict[str, Callable[[Path], pd.DataFrame]] = {
-    # The limits were set on these four.
     "simulated": simulated,
     "movietweetings": lambda data: logs.movietweetings(data).events,
     "movielens-small": lambda data: logs.movielens_small(data).events,
     "online-retail": lambda data: logs.online_retail(data).events,
-    # These two showed that a share near 1 needs a rule of its own, `LEAST_ROOM`.
     "globo": globo,
     "deskdrop": deskdrop,
-    # This one played no part.
+    # This one alone played no part in setting the rules.
     "complete-journey": lambda data: logs.complete_journey(data).events,
 }
 
