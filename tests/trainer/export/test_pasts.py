@@ -116,6 +116,21 @@ def test_long_pasts_with_event_types_reach_the_second_stage(grocer, tmp_path):
     np.testing.assert_allclose(listed.score, whole()["scores"][0], atol=1e-4)
 
 
+def test_a_number_with_a_point_is_the_same_user_and_the_same_item(grocer):
+    model = Served(versions.newest(grocer[0].output), optimised=False)
+    best = model.call("recommend_user", {"user_id": ["7"], "k": [1]})["item_ids"][0, 0].decode()
+    request = {
+        "user_id": ["7", "7.0"],
+        "recent": [["5"], ["5.0e0"]],
+        "recent_events": [["buy"], [" buy"]],
+        "exclude": [[best], [f"{best},00"]],
+        "k": [20],
+    }
+    answer = model.call("recommend_user", request)
+    np.testing.assert_array_equal(*answer["item_ids"])
+    np.testing.assert_allclose(*answer["scores"], atol=1e-4)
+
+
 def test_an_erased_past_leaves_the_model_and_a_setting_leaves_all_out(grocer, tmp_path):
     def stored_entries(config):
         shapes = tf.train.load_checkpoint(f"{versions.newest(config.output)}/variables/variables")
