@@ -18,6 +18,7 @@ from pipeline.checks.measures import Measure, Traffic, measures
 WEEK = 7  # days with events
 MOST_VOLUME = 5  # times a busy day
 LEAST_ROOM = 0.5  # A share that is always near 1, as that of new items in news, says little.
+NEARLY_ALL = 0.95  # of the events
 NOISE = 3  # standard errors
 FEW_USERS, BUSY_PERSON = 3, 500  # In a sparse log, one person often makes a day of so many events.
 
@@ -96,8 +97,8 @@ class Standard:
                 top = str(self.ids[measure.top])[:80] if measure.top >= 0 else ""
                 said = words.format(name=top, share=measure.share)
                 found[name] = f"{said}, against {bar:.0%} on the days nearby."
-        if "new users" in found:  # Where everyone is unknown, that tells nothing about an item.
-            found.pop("item of strangers", None)
+        if "item of strangers" in found and ("new users" in found or self._nobody_returns()):
+            del found["item of strangers"]  # Where everyone is unknown, a hit looks like a bot.
         return {
             name: reason
             for name, reason in found.items()
@@ -111,6 +112,9 @@ class Standard:
         recent = self.days[-RECENT_DAYS:]
         is_sparse = sum(each.visitors < FEW_USERS for each in recent) > len(recent) / 3
         return [name for name in LIMITS if name != "user" or not is_sparse]
+
+    def _nobody_returns(self) -> bool:
+        return min((share for _, share in self._shares("new users", 0)), default=0) > NEARLY_ALL
 
     def _volume(self, day: Traffic) -> Faults:
         busy = self._bar((each, each.events) for each in self.days[-RECENT_DAYS:])

@@ -158,6 +158,14 @@ def test_small_integers_as_both_ids_are_not_taken_for_swapped():
     assert "columns" in Standard(IDS, days[:29]).faults(swapped(days[29]))
 
 
+def test_a_hit_is_no_bot_where_no_user_ever_returns():
+    def visits(number):
+        traffic = plus(day(number), 0, np.full(100 * (number > 6), 250))
+        return replace(traffic, users=500 * number + np.arange(traffic.events))
+
+    assert first_run(list(map(visits, range(10)))) == set()
+
+
 def test_one_busy_person_is_an_ordinary_day_of_a_sparse_log():
     sizes = np.random.default_rng(0).choice([1, 3, 8, 40, 700], 200, p=[0.3, 0.3, 0.2, 0.18, 0.02])
     days = [replace(day(n, size), users=np.full(size, 300 + n)) for n, size in enumerate(sizes)]
