@@ -1,6 +1,7 @@
 """What every part of the config shares."""
 
 import hashlib
+from collections.abc import Mapping
 
 from pydantic import BaseModel, ConfigDict
 
@@ -15,3 +16,8 @@ def fingerprint(*parts: object) -> str:
     """A short digest of settings and plain values, by which a stage knows its output is stale."""
     plain = [part.model_dump() if isinstance(part, BaseModel) else part for part in parts]
     return hashlib.sha256(repr(plain).encode()).hexdigest()[:16]
+
+
+def changed_keys(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """The inputs whose fingerprints differ, or that only one side has. Every stage compares so."""
+    return [key for key in {**then, **now} if then.get(key) != now.get(key)]

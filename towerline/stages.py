@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from configs.config import Config
 from configs.errors import UserError
+from configs.section import changed_keys
 from pipeline.alarms import data_set_lag
 from pipeline.preprocess import status as preprocessing
 from towerline.access import ConfigLike
 from towerline.frames import Frame, save_frames, with_frames
 from towerline.operations.work import Done, served_lag, session
-from trainer.export import status as exporting
-from trainer.similar import status as similarity
+from trainer.status import check_export
 from trainer.training import status as training
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
@@ -49,8 +49,6 @@ def run(
     config = with_frames(config, log=log, items=items, users=users)
     with session(config, beam_flags, served_lag) as work:
         save_frames(config, work.config)
-        exporting.check(work.config)
-        similarity.check(work.config)
         work.run()
     return work.done
 
@@ -97,7 +95,7 @@ def export(config: ConfigLike, beam_flags: Sequence[str] = ()) -> Done:
     It first takes in an edited catalogue, but no new events. Arguments are those of `run`.
     """
     with session(config, beam_flags, served_lag) as work:
-        exporting.check(work.config)
+        check_export(work.config)
         if _has_new_catalogue(work.config) and not training.pending(work.config):
             work.take_in_catalogue()
         require_data(work.config)
@@ -125,4 +123,4 @@ def _has_new_catalogue(config: Config) -> bool:
         now = preprocessing.find_changes(config, read_log=False).work.settings
     except UserError:  # The input is out of reach, which `require_data` will say.
         return False
-    return {key for key in now | stored if now.get(key) != stored.get(key)} - {"users"} == {"items"}
+    return set(changed_keys(stored, now)) - {"users"} == {"items"}

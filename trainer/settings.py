@@ -2,13 +2,13 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict
 
 from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
+from configs.sections.training import PRESETS
 from trainer.model.parts import source_digests
-from trainer.presets import PRESETS
 from transforms.dataset import Dataset
 
 EXAMPLE_BUDGET = 1_000_000  # Epochs stop here, so that the time of a run grows slowly at first.
@@ -57,15 +57,6 @@ class Settings(BaseModel):
     def of(cls, preset: str = "default", **changes: Any) -> Self:
         """A preset's settings, with the changes that are not None."""
         return cls(**PRESETS[preset] | {key: v for key, v in changes.items() if v is not None})
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_1(cls, stored: Any) -> Any:
-        """It named the preset by one flag."""
-        if isinstance(stored, dict) and "paper" in stored:
-            then = {"start_scale": 0.05, "dense_learning_rate": 0.002}
-            return PRESETS["paper" if stored["paper"] else "default"] | then | stored
-        return stored
 
     @property
     def pointwise(self) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+ATTRIBUTE = "attribute."  # starts the name of each column that a filter may name
+
 
 @dataclass(frozen=True)
 class Bags:

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from transforms.arrays import whole
-from transforms.columns import Bags, Catalogue
+from transforms.columns import ATTRIBUTE, Bags, Catalogue
+from transforms.storage import migrations
 from transforms.storage.manifest import FittedFeatures
 
-ATTRIBUTE = "attribute."  # starts the name of each column that a filter may name
 BLANK = pa.table(
     {
         "id": pa.array([None], pa.large_string()),
@@ -24,7 +24,7 @@ BLANK = pa.table(
 
 def catalogue_of(stored: pa.Table, fitted: FittedFeatures | None) -> Catalogue:
     """The stored items in memory."""
-    stored = migrated(stored, fitted)
+    stored = migrations.items_table(stored, fitted.features if fitted else {})
     attributes = {
         name.removeprefix(ATTRIBUTE): whole(stored[name]) for name in attribute_names(stored)
     }
@@ -53,23 +53,3 @@ def bags_of(values: pa.ChunkedArray, weights: pa.ChunkedArray, size: int) -> Bag
 
 def attribute_names(rows: pa.Table) -> list[str]:
     return [name for name in rows.column_names if name.startswith(ATTRIBUTE)]
-
-
-def migrated(stored: pa.Table, fitted: FittedFeatures | None) -> pa.Table:
-    """Format 1 had no release times, and held attributes only as tags such as `genres=Comedy`."""
-    if "released_at" in stored.column_names:
-        return stored
-    tags, stored = whole(stored["tags"]), stored.drop_columns("tags")
-    flat, owners = tags.flatten().cast(pa.string()), pc.list_parent_indices(tags).to_numpy()
-    for name, feature in sorted(fitted.features.items() if fitted else []):
-        own = pc.starts_with(flat, f"{name}=").to_numpy(zero_copy_only=False)
-        values = pc.utf8_slice_codeunits(flat.filter(own), len(name) + 1)
-        splits = np.searchsorted(owners[own], np.arange(len(stored) + 1)).astype(np.int32)
-        if feature.type == "multi_hot":
-            stored = stored.append_column(
-                ATTRIBUTE + name, pa.ListArray.from_arrays(splits, values)
-            )
-        elif feature.type == "categorical":
-            first = pa.array(splits[:-1], mask=np.diff(splits) == 0)
-            stored = stored.append_column(ATTRIBUTE + name, values.take(first))
-    return stored.append_column("released_at", [np.full(len(stored), np.nan)])

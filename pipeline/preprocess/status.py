@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from configs.config import Config
 from configs.errors import UserError
-from configs.section import fingerprint
+from configs.section import changed_keys, fingerprint
 from pipeline.events import blocklist
 from pipeline.events.moves import moved
 from pipeline.events.sources import as_removed
@@ -126,9 +126,7 @@ def _with_delta_tables(
 
 def _follow_settings(changes: Changes) -> None:
     base, raw, settings = changes.base, changes.raw, changes.work.settings
-    changed = {
-        key for key in settings | base.settings if settings.get(key) != base.settings.get(key)
-    }
+    changed = set(changed_keys(base.settings, settings))
     if "log" in changed:
         changes.base = _to_read_again(base, raw)
         changes.reasons.append("the log's settings changed, so it is read again")

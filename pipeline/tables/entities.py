@@ -11,8 +11,9 @@ from pipeline.examples.shuffle import Chunk
 from pipeline.examples.spans import Summary
 from pipeline.preprocess.work import Work, entity_tables
 from transforms.arrays import positions_in, whole
-from transforms.entities import BLANK, attribute_names, migrated
+from transforms.entities import BLANK, attribute_names
 from transforms.reading import check_catalogue_match
+from transforms.storage import migrations
 from transforms.storage.events import Rejects
 from transforms.storage.manifest import FittedFeatures, StoredEntities
 
@@ -62,7 +63,8 @@ def grow(
     A row that leaves the table stays as it was, since histories still hold it.
     """
     table = entity_tables(work.config)[name]
-    old = migrated(work.store.read(before.file), fitted) if before else BLANK[:0]
+    old = work.store.read(before.file) if before else BLANK[:0]
+    old = migrations.items_table(old, fitted.features if fitted else {})
     fresh = pa.concat_tables(chunk.open() for chunk in listed) if listed else BLANK[:0]
     known, held = whole(old["id"]), None
     if name == "items" and listed and keeps_details:

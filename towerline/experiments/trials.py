@@ -13,11 +13,11 @@ from configs.loading import load
 from towerline.access import ConfigLike, loaded
 from towerline.experiments.split import Cutoff, Split, TestFile, split
 from towerline.stages import require_data
-from trainer.evaluation import status as evaluation_status
 from trainer.evaluation.intervals import Bootstrap
 from trainer.evaluation.metrics import askers, gains
 from trainer.evaluation.record import MODEL, Evaluation
 from trainer.evaluation.stage import measure, model_ranks
+from trainer.status import evaluation_pending
 from trainer.training.checkpoint.snapshot import Snapshot, Trial
 from transforms.runtime.environment import check_keras
 from transforms.runtime.exits import storage_errors
@@ -95,7 +95,7 @@ def metrics(config: ConfigLike, cutoff: Cutoff = None, test: TestFile = None) ->
     """
     config = loaded(config)
     if cutoff is None and test is None:
-        evaluation, reason = Evaluation.latest(config.output), evaluation_status.pending(config)
+        evaluation, reason = Evaluation.latest(config.output), evaluation_pending(config)
         if evaluation is None or reason:
             raise UserError(f"There are no figures, as {reason}. Run `towerline run` first.")
     else:

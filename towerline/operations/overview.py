@@ -6,13 +6,12 @@ from pydantic import BaseModel, ConfigDict
 from configs.config import Config
 from configs.errors import Rejected, UserError
 from towerline.access import ConfigLike, loaded
-from towerline.operations.work import PENDING, Done, served_lag
-from trainer.evaluation import status as evaluation_status
+from towerline.operations.work import STAGES, Done, served_lag
 from trainer.evaluation.intervals import Estimate
 from trainer.evaluation.record import Evaluation
 from trainer.export.release.record import Export
-from trainer.export.status import refusal
 from trainer.settings import config_fingerprint
+from trainer.status import evaluation_pending, refusal
 from trainer.training.record import TrainingRecord
 from transforms.reading import day_of
 from transforms.runtime.exits import storage_errors
@@ -100,7 +99,7 @@ def status(config: ConfigLike) -> Status:
             behind=served_lag(config),
             refusal=refusal(config),
             has_rolled_back_settings=bool(
-                training and training.config != settings == training.rolled_back_config
+                training and training.config != settings == training.rollback.config
             ),
             held=_held(manifest),
             withdrawn=manifest.withdrawn if manifest else [],
@@ -115,7 +114,7 @@ def outcome(config: Config, done: Done, rejection: Rejected | None) -> Outcome:
         gate = Gate(verdict="refused", reason=reason)
     elif "export" in done and serving:
         gate = Gate(verdict="published", reason=serving.comparison)
-    evaluation = None if evaluation_status.pending(config) else Evaluation.latest(config.output)
+    evaluation = None if evaluation_pending(config) else Evaluation.latest(config.output)
     return Outcome(
         exit_code=rejection.exit_code if rejection else 0,
         stages=done,
@@ -157,14 +156,14 @@ def _held(manifest: Manifest | None) -> list[Hold]:
 def _next_run(config: Config) -> dict[str, str]:
     """A stage cannot know its work before those ahead of it have run."""
     reasons: dict[str, str] = {}
-    for stage, pending in PENDING.items():
+    for stage in STAGES:
         try:
-            reason = pending(config)
+            reason = stage.pending(config)
         except UserError as error:
-            return reasons | {stage: f"it would fail: {error}"}
-        ahead = [name for name in reasons if name in ("preprocess", "train") or stage == "report"]
-        if not reason and ahead and (stage != "similar" or config.similar.labels):
+            return reasons | {stage.name: f"it would fail: {error}"}
+        ahead = [name for name in stage.needs if name in reasons]
+        if not reason and ahead and (stage.name != "similar" or config.similar.labels):
             reason = f"if {ahead[0]} changes its inputs"
         if reason:
-            reasons[stage] = reason
+            reasons[stage.name] = reason
     return reasons

@@ -7,6 +7,7 @@ import multiprocessing
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 
@@ -17,12 +18,15 @@ from pipeline.preprocess import status as preprocessing
 from towerline.access import ConfigLike, writing
 from towerline.operations import second_process
 from towerline.report import status as reporting
-from trainer.evaluation import status as evaluation
-from trainer.evaluation.record import Evaluation
-from trainer.evaluation.stage import evaluate, measure, store
-from trainer.export import status as exporting
+from trainer.evaluation.stage import evaluate, store
 from trainer.export.release.record import Export, Refusal
-from trainer.similar import status as similarity
+from trainer.status import (
+    check_export,
+    check_labels,
+    evaluation_pending,
+    export_pending,
+    similarity_pending,
+)
 from trainer.training import status as training
 from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
@@ -32,16 +36,6 @@ from transforms.storage.manifest import Manifest
 
 Done = dict[str, str]
 """The stages that ran, in order, each with its reason."""
-
-PENDING: dict[str, Callable[[Config], str | None]] = {
-    "preprocess": preprocessing.pending,
-    "train": training.pending,
-    "evaluate": evaluation.pending,
-    "similar": similarity.pending,
-    "export": exporting.pending,
-    "report": reporting.pending,
-}
-"""By stage, in order: why it must run, or None."""
 
 # The sizes at which a second process evaluates during the export.
 LEAST_EVENTS = 50_000  # A smaller log is evaluated before a process could start.
@@ -55,24 +49,28 @@ class Work:
         self.config, self.beam_flags = config, beam_flags
         self.done: Done = {}
         self._evaluator: second_process.SecondProcess | None = None
-        self._measure = partial(
-            _measure, config.output, config.evaluate.k, config.exclude_seen, config.seed
-        )
         self._overlaps = False
 
-    def do(self, *stages: str) -> None:
-        """Runs those that have work. A refused export does not stop the ones after it."""
+    def do(self, *names: str) -> None:
+        """Runs those that have work, in the table's order. A refused export stops no other."""
+        stages = [stage for stage in STAGES if stage.name in names]
+        if self._evaluator:  # Its figures are collected when only the report is left to do.
+            stages.sort(key=lambda stage: ("evaluate" in stage.needs, stage.name == "evaluate"))
+        refusal = None
         for stage in stages:
-            if reason := PENDING[stage](self.config):
+            if reason := stage.pending(self.config):
                 try:
-                    with self._announced(stage, reason):
-                        getattr(self, f"_{stage}")()
-                except PublishRefused:
-                    self.do(*stages[stages.index(stage) + 1 :])
-                    raise
+                    with self._announced(stage.name, reason):
+                        stage.work(self)
+                except PublishRefused as error:
+                    refusal = error
+        if refusal:
+            raise refusal
 
     def run(self) -> None:
         """Every stage. After new data, a model that exists will need TensorFlow."""
+        for stage in STAGES:
+            stage.check(self.config)
         is_trained = files.exists(TrainingRecord.path(self.config.output))
         self._overlaps = is_trained and not self.beam_flags
         self.do("preprocess")
@@ -80,13 +78,15 @@ class Work:
 
     def renew_model(self) -> None:
         """Every stage that follows preprocessing."""
+        later = [stage.name for stage in STAGES if stage.needs]
         if not (training.pending(self.config) and _evaluates_apart(self.config)):
-            return self.do("train", "evaluate", "similar", "export", "report")
+            return self.do(*later)
         # It starts now, so that its imports are done in time. The run takes longer, so goes first.
-        with second_process.started(self._measure, "spawn", niceness=10) as self._evaluator:
+        work = partial(evaluate, self.config)
+        with second_process.started(work, "spawn", niceness=10) as self._evaluator:
             self.do("train")
             self._evaluator.begin()
-            self.do("similar", "export", "evaluate", "report")
+            self.do(*later)
 
     def take_in_catalogue(self) -> None:
         """Brings the model up to an edited catalogue, and reads no new log file."""
@@ -122,10 +122,9 @@ class Work:
         train(self.config)
 
     def _evaluate(self) -> None:
-        if self._evaluator:
-            store(self.config, self._evaluator.result(otherwise=self._measure))
-        else:
-            evaluate(self.config)
+        here = partial(evaluate, self.config)
+        found = self._evaluator.result(otherwise=here) if self._evaluator else here()
+        store(found, self.config.output)
 
     def _similar(self) -> None:
         from pipeline.jobs.cooccurrence import count
@@ -145,17 +144,30 @@ class Work:
         say(f"Wrote {write_report(self.config)}")
 
 
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    needs: tuple[str, ...]  # the stages whose output it reads
+    pending: Callable[[Config], str | None]  # why it must run, or None
+    work: Callable[[Work], None]
+    check: Callable[[Config], None] = lambda _: None  # raises a mistake before any long work
+
+
+_MODEL = ("preprocess", "train")
+STAGES = (
+    Stage("preprocess", (), preprocessing.pending, Work._preprocess),
+    Stage("train", ("preprocess",), training.pending, Work._train),
+    Stage("evaluate", _MODEL, evaluation_pending, Work._evaluate),
+    Stage("similar", _MODEL, similarity_pending, Work._similar, check_labels),
+    Stage("export", (*_MODEL, "similar"), export_pending, Work._export, check_export),
+    Stage("report", (*_MODEL, "evaluate", "similar", "export"), reporting.pending, Work._report),
+)
+
+
 def _evaluates_apart(config: Config) -> bool:
     manifest = Dataset.open(config.output).manifest
     fits = manifest.rows_used >= LEAST_EVENTS and manifest.entities["items"].count <= MOST_ITEMS
     return fits and not multiprocessing.current_process().daemon  # Which may have no children.
-
-
-def _measure(output: str, k: Sequence[int], exclude_seen: bool, seed: int) -> Evaluation:
-    """It writes no file, so it needs no lock."""
-    record = TrainingRecord.latest(output)
-    assert record
-    return measure(Dataset.open(output), record.snapshot(), sorted(set(k)), exclude_seen, seed)
 
 
 def served_lag(config: Config) -> str | None:

@@ -8,8 +8,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from configs.errors import UserError
-from trainer.export.release.publishing import has_attributes
-from trainer.export.release.record import Export
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 from transforms.storage import files, versions
@@ -21,7 +19,7 @@ USERS_PER_READ = 25_000
 
 def write_vectors(output: str, to: str) -> list[str]:
     version, dataset = versions.newest(output), Dataset.open(output)
-    if not has_attributes(output, Export.of(output, versions.published(output)[-1])):
+    if not files.exists(files.join(version, versions.ATTRIBUTES)):
         raise UserError(
             f"An earlier release exported {version}, and it does not hold its items' features. "
             "The next model that `towerline run` publishes will hold them."

@@ -5,13 +5,11 @@ from typing import Self
 from pydantic import BaseModel
 
 from configs.config import Config
-from trainer.evaluation import status as evaluation_status
 from trainer.evaluation.record import Evaluation
 from trainer.export.release.record import Export
-from trainer.export.status import refusal
 from trainer.settings import Settings
-from trainer.similar import status as similar_status
 from trainer.similar.record import Similarity
+from trainer.status import evaluation_pending, refusal, similarity_pending
 from trainer.training.record import Daily, Point, TrainingRecord
 from transforms.storage.manifest import Manifest
 from transforms.storage.records import Record
@@ -69,8 +67,8 @@ class Results(Record):
     def gather(cls, config: Config) -> Self:
         output = config.output
         manifest, training = Manifest.latest(output), TrainingRecord.latest(output)
-        evaluation = None if evaluation_status.pending(config) else Evaluation.latest(output)
-        has_similar = config.similar.labels and not similar_status.pending(config)
+        evaluation = None if evaluation_pending(config) else Evaluation.latest(output)
+        has_similar = config.similar.labels and not similarity_pending(config)
         return cls(
             evaluation=evaluation,
             verdicts=evaluation.verdicts() if evaluation else ["The model has not been evaluated."],

@@ -14,7 +14,7 @@ from trainer.evaluation.intervals import Bootstrap
 from trainer.evaluation.lists import Lister, inner_products, ranks_in
 from trainer.evaluation.ranking import ranks
 from trainer.evaluation.record import FIRST_STAGE, MODEL, Evaluation
-from trainer.evaluation.status import inputs
+from trainer.status import evaluation_inputs
 from trainer.training import status as training_status
 from trainer.training.checkpoint.snapshot import Snapshot
 from transforms.dataset import Dataset
@@ -25,19 +25,17 @@ PLOTTED_FREQUENCIES = 1000
 
 
 def evaluate(config: Config) -> Evaluation:
-    """Measures the newest model and stores the result."""
+    """Measures the newest model. It writes no file, so a second process can do it."""
     training = training_status.current(config)
     dataset, cutoffs = Dataset.open(config.output), sorted(set(config.evaluate.k))
     found = measure(dataset, training.snapshot(), cutoffs, config.exclude_seen, config.seed)
-    return store(config, found)
-
-
-def store(config: Config, found: Evaluation) -> Evaluation:
-    """Keeps the figures as those of the newest model."""
-    found.fingerprint = inputs(config, training_status.current(config))
-    found.write(Evaluation.path(config.output))
-    say(f"Scored {found.queries:,} held-out events against {found.items:,} items.")
+    found.fingerprint = evaluation_inputs(config, training)
     return found
+
+
+def store(found: Evaluation, output: str) -> None:
+    found.write(Evaluation.path(output))
+    say(f"Scored {found.queries:,} held-out events against {found.items:,} items.")
 
 
 def measure(

@@ -7,12 +7,18 @@ from typing import NamedTuple
 
 from configs.config import Config
 from configs.errors import PublishRefused, UserError
-from trainer.export import status
 from trainer.export.assembly import assemble
 from trainer.export.release import gate, publishing, quality
-from trainer.export.release.record import NEW_CATALOGUE, Export, Refusal, Search
+from trainer.export.release.record import Export, Refusal, Search
 from trainer.export.requests import Names
-from trainer.similar import status as similar_status
+from trainer.status import (
+    SURPLUS,
+    check_export,
+    export_inputs,
+    export_pending,
+    needs_only_a_copy,
+    similarity_pending,
+)
 from trainer.training import status as training_status
 from trainer.training.record import TrainingRecord
 from trainer.training.resuming import checkpoints
@@ -39,16 +45,16 @@ class Contender(NamedTuple):
 
 
 def export(config: Config) -> None:
-    status.check(config)
-    pending, served = status.pending(config), Export.latest(config.output)
-    if pending == status.SURPLUS:
+    check_export(config)
+    pending, served = export_pending(config), Export.latest(config.output)
+    if pending == SURPLUS:
         return publishing.tidy(config)
     dataset = Dataset.open(config.output)
-    if reason := training_status.pending(config) or similar_status.pending(config):
+    if reason := training_status.pending(config) or similarity_pending(config):
         raise UserError(f"Cannot export yet: {reason}. Run `towerline run`.")
-    is_restock = pending == NEW_CATALOGUE
+    is_restock = served and needs_only_a_copy(config, served)
     if served and is_restock and publishing.covers_catalogue(config.output, served, dataset):
-        record = publishing.republish(config, served, served.inputs)
+        record = publishing.republish(config, served)
         path = versions.path(config.output, record.version)
         return say(f"Published {path}: the same model and index, with today's catalogue.")
     try:
@@ -57,7 +63,7 @@ def export(config: Config) -> None:
         replace_if_erased(config)
         reason = f"Not published: {refusal} {publishing.keep_serving(config, dataset)}"
         evidence = refusal.evidence if isinstance(refusal, quality.QualityFell) else None
-        refused = Refusal(inputs=status.inputs(config), reason=reason, evidence=evidence)
+        refused = Refusal(inputs=export_inputs(config), reason=reason, evidence=evidence)
         refused.write(Refusal.path(config.output))
         raise PublishRefused(reason) from None
     files.remove(Refusal.path(config.output))
@@ -142,7 +148,7 @@ def _checked(
         version=version,
         model=version,
         checkpoint=training.fingerprint,
-        inputs=status.inputs(config, training),
+        inputs=export_inputs(config, training),
         erasures=publishing.erasures(dataset),
         learned_until=training.learned_until,
         search=search,

@@ -12,7 +12,7 @@ from trainer.similar.fitting import fit_weights, sample_candidates
 from trainer.similar.labels.reading import describe, match, read_judgements, require_seeds
 from trainer.similar.model import ItemData, PropensityModel
 from trainer.similar.record import MODEL, Similarity
-from trainer.similar.status import inputs
+from trainer.status import similarity_inputs
 from trainer.training import status as training_status
 from transforms.columns import Catalogue
 from transforms.cooccurrence.stored import StoredCounts
@@ -26,7 +26,7 @@ def fit(config: Config) -> Similarity:
     path, preset, seed = config.similar.labels, config.similar.preset, config.seed
     if not path:
         raise UserError("Debiased lists need labels. Set `similar.labels`; see `towerline label`.")
-    fingerprint = inputs(config, path, training_status.current(config))
+    fingerprint = similarity_inputs(config, training_status.current(config))
     dataset = Dataset.open(config.output)
     catalogue = dataset.catalogue()
     data = gather(config, dataset, catalogue)

@@ -10,7 +10,7 @@ from trainer.training.checkpoint.archive import read_arrays
 from trainer.training.checkpoint.settled import Settled
 from trainer.training.checkpoint.snapshot import Snapshot, Trial, unpacked
 from transforms.dataset import Dataset
-from transforms.storage import files
+from transforms.storage import files, migrations
 from transforms.storage.records import Record
 
 FOLDER = "checkpoints"
@@ -32,15 +32,29 @@ class Daily(BaseModel):
     recall: float
 
 
+class Rollback(BaseModel):
+    """What a rollback turned down, so that later runs do not bring it back."""
+
+    config: str = ""
+    """The rejected model's settings. While the config has them, the older model goes on."""
+    held: list[str] = []
+    """The days that it held. What the older model knows of them is not unlearned."""
+    dataset: str = ""
+    """A log without times has no day to hold, so its events as they were count as learned."""
+    inputs: dict[str, str] = {}
+    """The export's inputs as they stood. The older model is served until one changes."""
+
+
 class TrainingRecord(Record):
-    format: ClassVar[int] = 2
+    format: ClassVar[int] = 3
+    migrate = staticmethod(migrations.training)
 
     fingerprint: str
     """Of the weights. It names the checkpoint's files."""
     config: str
     """A fingerprint of the settings with which it was trained."""
-    rolled_back_config: str = ""
-    """Of settings whose model was rolled back. While the config has them, this model goes on."""
+    rollback: Rollback = Rollback()
+    """Of the last rollback to this checkpoint. Its updates keep only the `config`."""
     parent: str = ""
     """The checkpoint of which this is an update."""
     origin: str = ""
@@ -60,8 +74,6 @@ class TrainingRecord(Record):
     """The number and the fingerprint of each learned day's events."""
     taken_out: dict[str, tuple[int, int]] = {}
     """By day: the rows that were superseded, and those that were withdrawn or held."""
-    held_by_rollback: list[str] = []
-    """Days that a rollback to this checkpoint held. What it knows of them is not unlearned."""
     curve: list[Point]
     daily: list[Daily] = []
     sizes: dict[str, int] = {}

@@ -8,7 +8,7 @@ from trainer.training import status
 from trainer.training.checkpoint.archive import Arrays, write_arrays
 from trainer.training.distribution import cluster
 from trainer.training.fitting import fit, parts_without_erased
-from trainer.training.record import TrainingRecord, part_path
+from trainer.training.record import Rollback, TrainingRecord, part_path
 from trainer.training.resuming import checkpoints
 from trainer.training.resuming.changes import apart_from_stock, days_after_erasure
 from transforms.dataset import Dataset
@@ -41,7 +41,7 @@ def trained(config: Config, dataset: Dataset, last: TrainingRecord | None) -> Tr
     record = TrainingRecord(
         fingerprint=name,
         config=last.config if last else config_fingerprint(config),
-        rolled_back_config=last.rolled_back_config if last else "",
+        rollback=Rollback(config=last.rollback.config if last else ""),
         parent=last.fingerprint if last else "",
         origin=last.first_run if last else "",
         dataset=dataset.fingerprint,

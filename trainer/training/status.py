@@ -54,14 +54,14 @@ def start(config: Config, dataset: Dataset) -> Start:
 
 
 def has_learned(record: TrainingRecord, dataset: Dataset) -> bool:
-    if record.dataset == dataset.fingerprint:
+    if dataset.fingerprint in (record.dataset, record.rollback.dataset):
         return True
     return record.apart_from_stock == apart_from_stock(dataset)
 
 
 def _obstacle(config: Config, dataset: Dataset, record: TrainingRecord) -> str | None:
     """Why no update can build on this checkpoint."""
-    if config_fingerprint(config) not in (record.config, record.rolled_back_config):
+    if config_fingerprint(config) not in (record.config, record.rollback.config):
         return "the model's settings changed"
     if not record.fits(dataset):
         return "the data set was rebuilt"
@@ -69,7 +69,7 @@ def _obstacle(config: Config, dataset: Dataset, record: TrainingRecord) -> str |
     for part, size in record.sizes.items():
         if stored.get(record.file(part)) != size:
             return f"{record.file(part)} is damaged or missing"
-    if record.dataset == dataset.fingerprint:
+    if dataset.fingerprint in (record.dataset, record.rollback.dataset):
         return None
     if days := sorted({*withdrawn_days(dataset, record), *mended_days(dataset, record)}):
         others = f" and {len(days) - 1:,} more" * (len(days) > 1)

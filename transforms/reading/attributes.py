@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from configs.errors import UserError
 from configs.sections.tables import Items
 from transforms.arrays import whole
-from transforms.entities import ATTRIBUTE
+from transforms.columns import ATTRIBUTE
 from transforms.reading import values
 from transforms.reading.features import feature_numbers
 from transforms.reading.rows import RowReader

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from configs.errors import UserError
 from configs.sections.tables import Items, Table, Users
-from transforms.entities import ATTRIBUTE
+from transforms.columns import ATTRIBUTE
 from transforms.reading import attributes, values
 from transforms.reading.features import bags, feature_columns, feature_fields, read_features
 from transforms.reading.formats import Piece

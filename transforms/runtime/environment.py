@@ -6,10 +6,15 @@ import importlib.metadata
 import os
 import signal
 import sys
+from importlib.util import find_spec
 
 from configs.errors import UserError
 
 is_own_process = False
+
+
+def has_scann() -> bool:
+    return find_spec("scann") is not None
 
 
 def has_scann_op() -> bool:

@@ -5,25 +5,21 @@ the old data set or the new one. Days are numbered from 1970-01-01, in the log's
 """
 
 import datetime
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, ClassVar, Self
 
-from pydantic import model_validator
-
 from configs.section import fingerprint
 from configs.sections.tables import Feature
-from transforms.storage import files
+from transforms.storage import files, migrations
 from transforms.storage.decisions import Held, Withdrawal
-from transforms.storage.events import UNREAD, Rejects, Source, StoredDislikes
+from transforms.storage.events import Rejects, Source, StoredDislikes
 from transforms.storage.records import Record
 from transforms.storage.store import Stored
 
 NAME = "manifest.json"
-_MAY_BE_DISLIKED = re.compile("^filtered out by|is not in `rewards`$|^negative reward$")
 
 
 def day_name(day: int) -> str:
@@ -82,6 +78,7 @@ class StoredEntities:
 
 class Manifest(Record):
     format: ClassVar[int] = 3
+    migrate = staticmethod(migrations.manifest)
 
     run: str = ""
     """Marks the files that this run wrote."""
@@ -133,24 +130,6 @@ class Manifest(Record):
     """The events that this run found corrected."""
     notes: list[str] = []
     """What this run called out."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _migrated(cls, content: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 knew of two kinds of source: current, and overwritten with later events.
-
-        Formats 1 and 2 kept no dislikes, so a file that may have held some is read again.
-        Where no present was stored, the newest event stands for it.
-        """
-        if content.get("format") == 1:
-            for source in content["sources"]:
-                source["state"] = "earlier" if source["overwritten"] else "current"
-        for source in content["sources"] if content.get("format") in (1, 2) else ():
-            if any(map(_MAY_BE_DISLIKED.search, source["set_aside"])):
-                source["size"] = UNREAD
-        if "format" in content and "present" not in content and content["days"]:
-            content["present"] = content["days"][-1]["last_time"]
-        return content
 
     @classmethod
     def from_json(cls, text: bytes, path: str) -> Self:

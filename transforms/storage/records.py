@@ -1,7 +1,7 @@
 """The small JSON file that a stage writes last, to say what its output holds."""
 
 import json
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_json
@@ -16,6 +16,10 @@ class Record(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants", use_attribute_docstrings=True)
 
     format: ClassVar[int] = 1
+
+    @staticmethod
+    def migrate(content: dict[str, Any]) -> None:
+        """Brings the JSON of an older format up to date. See `migrations`."""
 
     @staticmethod
     def path(output: str) -> str:
@@ -53,4 +57,6 @@ class Record(BaseModel):
                 f"{path} has format {content['format']}, and this towerline reads up to "
                 f"format {cls.format}. Upgrade towerline, or choose another `output`."
             )
+        if content["format"] < cls.format:
+            cls.migrate(content)
         return cls.model_validate(content)

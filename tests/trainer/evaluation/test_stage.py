@@ -5,10 +5,10 @@ import pytest
 
 from configs.errors import UserError
 from configs.sections.evaluation import Evaluate
-from trainer.evaluation import status
 from trainer.evaluation.queries import held_out
 from trainer.evaluation.record import FIRST_STAGE, MODEL, Evaluation
-from trainer.evaluation.stage import evaluate, measure, model_ranks
+from trainer.evaluation.stage import evaluate, measure, model_ranks, store
+from trainer.status import evaluation_pending
 from trainer.training.checkpoint.snapshot import Snapshot
 from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
@@ -90,10 +90,11 @@ def test_with_nothing_held_out_the_quality_is_unknown(finished_run):
 
 def test_new_cutoffs_make_the_evaluation_stale(copied_run):
     config = copied_run.model_copy(update={"evaluate": Evaluate(k=(500, 3))})
-    assert status.pending(copied_run) is None
-    assert status.pending(config)
+    assert evaluation_pending(copied_run) is None
+    assert evaluation_pending(config)
     found = evaluate(config)
-    assert status.pending(config) is None
+    store(found, config.output)
+    assert evaluation_pending(config) is None
     assert found.k == [3, 500]
     assert {metrics["Recall@500"].value for metrics in found.metrics.values()} == {1}
 

@@ -13,13 +13,13 @@ import towerline
 from configs.errors import PublishRefused
 from configs.sections.serving import Index, Publish
 from configs.sections.training import Model, Train
-from trainer.export import status
 from trainer.export.index.tuning import SearchParameters, Tuner
 from trainer.export.release import gate, quality
 from trainer.export.release.record import Export, Refusal
 from trainer.export.requests import Names
 from trainer.export.stage import export
 from trainer.model.two_tower import TwoTower
+from trainer.status import export_pending, refusal
 from trainer.training.checkpoint.archive import write_arrays
 from trainer.training.checkpoint.snapshot import packed
 from trainer.training.record import TrainingRecord
@@ -34,8 +34,8 @@ def refused(copied_run):
         with pytest.raises(PublishRefused, match=f"{reason}.*Version 1 stays in place"):
             export(config)
         assert os.listdir(versions.base_path(config.output)) == ["1"]
-        assert status.pending(config) and reason in status.refusal(config)
-        assert status.pending(copied_run) is status.refusal(copied_run) is None
+        assert export_pending(config) and reason in refusal(config)
+        assert export_pending(copied_run) is refusal(copied_run) is None
 
     return check
 
@@ -74,7 +74,7 @@ def test_worse_settings_are_refused_and_undoing_them_needs_no_training(copied_ru
         export(config)
     monkeypatch.setattr("trainer.training.stage.fit", None)
     assert "earlier checkpoint" in towerline.train(copied_run)["train"]
-    assert TrainingRecord.latest(copied_run.output) == good and status.pending(copied_run) is None
+    assert TrainingRecord.latest(copied_run.output) == good and export_pending(copied_run) is None
     assert len(list(Path(copied_run.output).glob("checkpoints/*.weights.npz"))) == 1
 
 

@@ -10,12 +10,12 @@ import tensorflow as tf
 
 from configs.errors import UserError
 from configs.sections.serving import Index
-from trainer.export import status
 from trainer.export.index import choice, exact, layout
 from trainer.export.index.exact import ExactIndex, Vectors
 from trainer.export.index.partition import partition
 from trainer.export.index.recall import is_among, recalls
 from trainer.export.index.tuning import EXACTLY, Ladders, Tuner, build_index
+from trainer.status import check_export
 from transforms.storage import versions
 from transforms.storage.store import write_table
 
@@ -162,4 +162,4 @@ def test_exact_search_in_chunks_equals_a_sort(monkeypatch):
 
 def test_scann_op_fails_at_once_where_it_cannot_load(finished_run):
     with pytest.raises(UserError, match="make scann-op"):
-        status.check(finished_run.model_copy(update={"index": Index(kind="scann-op")}))
+        check_export(finished_run.model_copy(update={"index": Index(kind="scann-op")}))

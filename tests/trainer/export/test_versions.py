@@ -18,11 +18,11 @@ from configs.sections.serving import Index, Publish
 from configs.sections.training import Model
 from pipeline.events import decisions
 from pipeline.events.erase import erase
-from trainer.export import status
 from trainer.export.release import publishing, rollback
 from trainer.export.release.record import Export
 from trainer.export.stage import export
 from trainer.settings import config_fingerprint
+from trainer.status import SURPLUS, export_pending
 from trainer.training import status as training_status
 from trainer.training.record import TrainingRecord
 from trainer.training.resuming import checkpoints
@@ -107,7 +107,7 @@ def test_export_query_and_rollback_on_an_object_store(remote_run):
     with pytest.raises(UserError, match="from 0 to 5"):
         towerline.Recommender.load(config).similar("i1", 6)
     assert rollback.roll_back(config, rollback.previous(config.output), []).search.k == 100
-    assert versions.published(config.output) == [3] and status.pending(config) is None
+    assert versions.published(config.output) == [3] and export_pending(config) is None
 
 
 def test_a_kill_at_any_step_on_an_object_store_leaves_no_broken_model(remote_run, monkeypatch):
@@ -149,7 +149,7 @@ def test_pruning_and_rollbacks_spare_what_towerline_did_not_write(copied_run):
     for _ in range(3):
         publish_copy(copied_run)
     assert versions.published(copied_run.output) == [5, 6, 7]
-    assert status.pending(with_settings(copied_run, publish=Publish(keep=2))) == status.SURPLUS
+    assert export_pending(with_settings(copied_run, publish=Publish(keep=2))) == SURPLUS
     assert [towerline.rollback(copied_run).model for _ in range(2)] == [6, 5]
     with pytest.raises(UserError, match="no model older"):
         towerline.rollback(copied_run)
@@ -177,7 +177,7 @@ def test_nothing_brings_back_removed_items_or_erased_users(copied_run, tmp_path)
     erase(config, [dataset.ids("users")[0].as_py()])
     with pytest.raises(UserError, match="erased"):
         towerline.rollback(config)
-    assert status.pending(config) == "a user was erased"
+    assert export_pending(config) == "a user was erased"
 
 
 @pytest.mark.parametrize("notices", [True, False])

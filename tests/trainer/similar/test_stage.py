@@ -10,10 +10,11 @@ import towerline
 from configs.errors import UserError
 from configs.sections.similar import Similar
 from pipeline.jobs.cooccurrence import count
-from trainer.similar import lists, status
+from trainer.similar import lists
 from trainer.similar.labels.sheet import write_sheet
 from trainer.similar.record import MODEL, Similarity
 from trainer.similar.stage import fit
+from trainer.status import check_labels, similarity_pending
 from transforms.dataset import Dataset
 
 TOPICS = 6  # Of the finished run's 150 items, where item i has the topic i % TOPICS.
@@ -76,23 +77,23 @@ def test_a_filled_sheet_becomes_the_served_lists(copied_run, tmp_path):
 
 
 def test_the_lists_are_refitted_only_when_their_inputs_change(copied_run, tmp_path):
-    assert status.pending(copied_run) is None
+    assert similarity_pending(copied_run) is None
     labels = write_labels(tmp_path / "labels.csv", 40)
     config = with_labels(copied_run, labels, preset="paper")
-    assert status.pending(config)
+    assert similarity_pending(config)
     count(config)
     assert len(fit(config).weights) == 7
     write_labels(labels, 40)
-    assert status.pending(config) is None
-    assert status.pending(with_labels(copied_run, labels))
+    assert similarity_pending(config) is None
+    assert similarity_pending(with_labels(copied_run, labels))
     write_labels(labels, 41)
-    assert status.pending(config)
+    assert similarity_pending(config)
 
 
 def test_too_few_labels_are_refused_with_the_reason(copied_run, tmp_path):
     config = with_labels(copied_run, write_labels(tmp_path / "few.csv", 9))
     with pytest.raises(UserError, match=r"few\.csv has 9 usable seeds .* needs 10"):
-        status.check(config)
+        check_labels(config)
     config = with_labels(copied_run, write_labels(tmp_path / "other.csv", 12, prefix="sku"))
     count(config)
     with pytest.raises(UserError, match=r"12 unknown seed\. Unknown ids include 'sku0'"):

@@ -17,9 +17,9 @@ from trainer.export.index.tuning import (
     Tuner,
     build_index,
 )
-from trainer.export.status import has_scann
 from trainer.export.timing import median_ms
 from trainer.ranking.rules import Found
+from transforms.runtime.environment import has_scann
 
 EXACT_BELOW = 30_000
 """From here the leaves are twice as fast. Below, they save too little to miss items for."""

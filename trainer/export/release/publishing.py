@@ -13,21 +13,17 @@ import numpy as np
 import pyarrow as pa
 
 from configs.config import Config
-from configs.section import fingerprint
 from trainer.export.release import deployment
-from trainer.export.release.record import NEW_CATALOGUE, Export
+from trainer.export.release.record import Export, surplus
+from trainer.status import BESIDE_WEIGHTS, export_inputs
 from trainer.training.resuming import checkpoints
 from transforms.arrays import positions_in, whole
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
 from transforms.storage import files, versions
-from transforms.storage.manifest import Manifest
 from transforms.storage.store import read_table
 
 WITHHELD = "assets/withheld.txt"
-ATTRIBUTES = "assets/attributes.index"
-RETENTION_GRACE = 10 * 86_400 * 1_000_000
-"""Under retention, a version goes once it is ten days behind: it knows users who have expired."""
 
 
 def withheld_lines(items: Iterable[int] = ()) -> bytes:
@@ -72,19 +68,6 @@ def tidy(config: Config) -> None:
         versions.withdraw(config.output, version)
 
 
-def surplus(config: Config) -> list[int]:
-    """Versions beyond `publish.keep`, those that were rolled back or replaced by a copy, and
-    those that know users who were erased or have long expired."""
-    records = Export.all(config.output)[::-1]
-    kept = records[:1]
-    for record in records[1:]:
-        behind = kept[0].learned_until - record.learned_until
-        is_expired = config.data.retention_days and behind > RETENTION_GRACE
-        if record.model < kept[-1].model and record.erasures == kept[0].erasures and not is_expired:
-            kept.append(record)
-    return [record.version for record in records if record not in kept[: config.publish.keep]]
-
-
 def keep_serving(config: Config, dataset: Dataset) -> str:
     """After a refusal: the served model stays, but follows the catalogue."""
     served = Export.latest(config.output)
@@ -93,10 +76,8 @@ def keep_serving(config: Config, dataset: Dataset) -> str:
     outcome = f"Version {served.version} stays in place."
     removed = _removed(config.output, served, dataset)
     before = files.read(files.join(versions.path(config.output, served.version), WITHHELD))
-    catalogue = catalogue_input(config, dataset.manifest)
-    was_edited = served.inputs.get(NEW_CATALOGUE, catalogue) != catalogue
-    if was_edited or withheld_lines(removed) != before:
-        record = republish(config, served, served.inputs)
+    if _followed(config, served) != served.inputs or withheld_lines(removed) != before:
+        record = republish(config, served)
         outcome = (
             f"The served model stays in place, as version {record.version}"
             f"{without_removed(record)}."
@@ -109,13 +90,8 @@ def keep_serving(config: Config, dataset: Dataset) -> str:
 def covers_catalogue(output: str, record: Export, dataset: Dataset) -> bool:
     """Whether a copy of this version can serve today's catalogue."""
     has_items = (positions_in(_listed(dataset), _items(output, record)) >= 0).all()
-    return bool(has_items) and has_attributes(output, record) and not lacks_dislikes(output, record)
-
-
-def lacks_dislikes(output: str, record: Export) -> bool:
-    """Whether there are dislikes, and this version has no place for them."""
-    path = files.join(versions.path(output, record.version), versions.DISLIKES)
-    return Dataset.open(output).manifest.dislikes is not None and not files.exists(path)
+    can_dislike = record.has(output, versions.DISLIKES) or dataset.manifest.dislikes is None
+    return bool(has_items) and record.has(output, versions.ATTRIBUTES) and can_dislike
 
 
 def still_listed(output: str, record: Export, catalogue: Catalogue) -> Catalogue:
@@ -124,26 +100,16 @@ def still_listed(output: str, record: Export, catalogue: Catalogue) -> Catalogue
     return replace(catalogue, active=catalogue.active & is_known)
 
 
-def has_attributes(output: str, record: Export) -> bool:
-    """Whether its filter columns can be rewritten. The first release kept them in the graph."""
-    return files.exists(files.join(versions.path(output, record.version), ATTRIBUTES))
-
-
-def republish(config: Config, old: Export, inputs: dict[str, str]) -> Export:
+def republish(config: Config, old: Export) -> Export:
     """Publishes a copy of a version that follows today's catalogue. Returns its record."""
     output, dataset = config.output, Dataset.open(config.output)
-    removed, catalogue = _removed(output, old, dataset), catalogue_input(config, dataset.manifest)
-    record = old.model_copy(
-        update={
-            "version": versions.next_number(output),
-            "withheld": len(removed),
-            "inputs": inputs | {NEW_CATALOGUE: catalogue},
-        }
-    )
+    removed, inputs = _removed(output, old, dataset), _followed(config, old)
+    changes = {"version": versions.next_number(output), "withheld": len(removed), "inputs": inputs}
+    record = old.model_copy(update=changes)
     with versions.staging(output) as staged:
         versions.copy(versions.path(output, old.version), str(staged))
         (staged / WITHHELD).write_bytes(withheld_lines(removed))
-        if old.inputs.get(NEW_CATALOGUE, catalogue) != catalogue:
+        if old.inputs.get("catalogue") not in (None, inputs["catalogue"]):
             from trainer.export.filters.attributes import rewrite  # Which imports TensorFlow.
 
             rewrite(staged, dataset.catalogue(), config)
@@ -155,10 +121,13 @@ def without_removed(record: Export) -> str:
     return f", without the items removed since ({record.withheld:,})" if record.withheld else ""
 
 
-def catalogue_input(config: Config, manifest: Manifest | None) -> str:
-    """A fingerprint of what a copy of a version can take in: the items table and the dislikes."""
-    dislikes = [manifest.dislikes.digest] if manifest and manifest.dislikes else []
-    return fingerprint(config.items and manifest and manifest.catalogue_fingerprint, *dislikes)
+def _followed(config: Config, version: Export) -> dict[str, str]:
+    """The inputs that a copy of this version would have."""
+    now = export_inputs(config)
+    taken_in = {key: now[key] for key in BESIDE_WEIGHTS}
+    if not version.has(config.output, versions.DISLIKES):
+        del taken_in["dislikes"]
+    return version.inputs | taken_in
 
 
 def _removed(output: str, record: Export, dataset: Dataset) -> np.ndarray:

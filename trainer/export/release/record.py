@@ -1,21 +1,19 @@
 """What a version holds and what was measured of it. Imports no TensorFlow."""
 
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import BaseModel
 
+from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
-from trainer.training.record import TrainingRecord
-from transforms.storage import files, versions
+from trainer.training.record import Rollback, TrainingRecord
+from transforms.storage import files, migrations, versions
 from transforms.storage.records import Record
 
-# Some keys of `Export.inputs`.
-NEW_MODEL = "the model changed"
-NEW_EVENTS = "the model has learned other events"
-NEW_LISTS = "the similar items changed"
-NEW_CATALOGUE = "the catalogue changed"
+RETENTION_GRACE = 10 * 86_400 * 1_000_000
+"""Under retention, a version goes once it is ten days behind: it knows users who have expired."""
 
 
 class Search(BaseModel):
@@ -45,13 +43,18 @@ class Quality(BaseModel):
 
 
 class Export(Record):
+    format: ClassVar[int] = 2
+    migrate = staticmethod(migrations.export)
+
     version: int
     model: int
     """The version that first held these weights. It differs after a rollback."""
     checkpoint: str = ""
     """The fingerprint of the checkpoint that it was made from. Early releases left it out."""
     inputs: dict[str, str]
-    """Fingerprints of what was exported, by the reason that a change in each would give."""
+    """A fingerprint of each thing that it was made from."""
+    rollback: Rollback | None = None
+    """Set where a rollback published it."""
     erasures: str
     """A fingerprint of the users who had been erased."""
     learned_until: int
@@ -82,10 +85,24 @@ class Export(Record):
             return None
         return versions.load_newest(output, lambda folder: cls.of(output, int(Path(folder).name)))
 
+    @property
+    def held_to(self) -> dict[str, str]:
+        """The inputs whose change calls for a new version.
+
+        Only new events end a rollback, and not an update that has learned nothing.
+        """
+        if self.rollback is None:
+            return self.inputs
+        inputs = self.inputs | self.rollback.inputs
+        return {key: value for key, value in inputs.items() if key not in ("model", "lists")}
+
+    def has(self, output: str, file: str) -> bool:
+        return files.exists(files.join(versions.path(output, self.version), file))
+
     def is_from(self, training: TrainingRecord) -> bool:
         if self.checkpoint:
             return self.checkpoint == training.fingerprint
-        return (self.inputs.get(NEW_MODEL), self.learned_until) == (
+        return (self.inputs.get("model"), self.learned_until) == (
             fingerprint(training.fingerprint),
             training.learned_until,
         )
@@ -118,6 +135,9 @@ class Evidence(BaseModel):
 class Refusal(Record):
     """Why the gate stopped the last export. It goes when one succeeds."""
 
+    format: ClassVar[int] = 2
+    migrate = staticmethod(migrations.export)
+
     inputs: dict[str, str]
     reason: str
     evidence: Evidence | None = None
@@ -125,3 +145,16 @@ class Refusal(Record):
     @staticmethod
     def path(output: str) -> str:
         return files.join(output, "refused.json")
+
+
+def surplus(config: Config) -> list[int]:
+    """Versions beyond `publish.keep`, those that were rolled back or replaced by a copy, and
+    those that know users who were erased or have long expired."""
+    records = Export.all(config.output)[::-1]
+    kept = records[:1]
+    for record in records[1:]:
+        behind = kept[0].learned_until - record.learned_until
+        is_expired = config.data.retention_days and behind > RETENTION_GRACE
+        if record.model < kept[-1].model and record.erasures == kept[0].erasures and not is_expired:
+            kept.append(record)
+    return [record.version for record in records if record not in kept[: config.publish.keep]]

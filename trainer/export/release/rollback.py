@@ -6,10 +6,10 @@ that follows a killed rollback cannot learn them again.
 
 from configs.config import Config
 from configs.errors import UserError
-from trainer.export import status
 from trainer.export.release import publishing
-from trainer.export.release.record import NEW_EVENTS, NEW_LISTS, NEW_MODEL, Export, Refusal
-from trainer.training.record import TrainingRecord
+from trainer.export.release.record import Export, Refusal
+from trainer.status import BESIDE_WEIGHTS, export_inputs
+from trainer.training.record import Rollback, TrainingRecord
 from trainer.training.resuming import checkpoints
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
@@ -62,17 +62,19 @@ def roll_back(config: Config, target: Export, held: list[str]) -> Export:
     output, current = config.output, Export.all(config.output)[-1]
     dataset, latest = Dataset.open(output), TrainingRecord.latest(output)
     checkpoint = _usable_checkpoint(output, target, dataset)
+    rejected = checkpoints.of(output, current) or latest
+    unchanged = {key: value for key, value in current.held_to.items() if key not in BESIDE_WEIGHTS}
+    rollback = Rollback(
+        config=rejected.config if rejected else "",
+        held=held,
+        dataset="" if dataset.timed else dataset.fingerprint,
+        inputs=unchanged,
+    )
     if checkpoint:
-        rejected = checkpoints.of(output, current) or latest or checkpoint
-        changes = {"rolled_back_config": rejected.config, "held_by_rollback": held}
-        if not dataset.timed:  # No day can be held, so the events as they are count as learned.
-            changes["dataset"] = dataset.fingerprint
-        checkpoints.make_latest(output, checkpoint.model_copy(update=changes))
+        checkpoints.make_latest(output, checkpoint.model_copy(update={"rollback": rollback}))
         target = target.model_copy(update={"checkpoint": checkpoint.fingerprint})
-    # Only new events end a rollback, and not an update that has learned nothing.
-    inputs = current.inputs | {NEW_EVENTS: status.inputs(config)[NEW_EVENTS]}
-    inputs = {why: value for why, value in inputs.items() if why not in (NEW_MODEL, NEW_LISTS)}
-    record = publishing.republish(config, target, inputs)
+    rollback.inputs["events"] = export_inputs(config)["events"]  # Of the checkpoint that goes on.
+    record = publishing.republish(config, target.model_copy(update={"rollback": rollback}))
     files.remove(Refusal.path(output))
     say(
         f"Version {record.version} serves the model of version {record.model} again"

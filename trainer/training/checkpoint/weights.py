@@ -9,7 +9,7 @@ from configs.errors import UserError
 from trainer.model.two_tower import TwoTower
 from trainer.model.variables import by_path
 from trainer.training.checkpoint.archive import Arrays, read_arrays
-from trainer.training.checkpoint.migration import from_format_1
+from transforms.storage import migrations
 
 FORMAT = 2
 
@@ -27,7 +27,7 @@ def read_weights(path: str, skipping: tuple[str, ...] = ()) -> Arrays:
             f"{path} has format {written}, and this towerline reads up to format {FORMAT}. "
             "Upgrade towerline, or choose another `output`."
         )
-    return from_format_1(arrays) if written == 1 else arrays
+    return migrations.weights_of_format_1(arrays) if written == 1 else arrays
 
 
 def restore_model(model: TwoTower, state: Mapping[str, np.ndarray]) -> None:

@@ -43,7 +43,7 @@ def withdrawn_days(dataset: Dataset, record: TrainingRecord) -> list[str]:
         name
         for name, (learned, _) in record.days.items()
         if _taken_out_since(dataset, record, name)[1] > 0
-        and name not in record.held_by_rollback
+        and name not in record.rollback.held
         and (name not in days or _events_passed(dataset, record, days[name]) < learned)
     ]
 
@@ -60,7 +60,7 @@ def mended_days(dataset: Dataset, record: TrainingRecord) -> list[str]:
 def days_after_erasure(dataset: Dataset, record: TrainingRecord) -> dict[str, tuple[int, str]]:
     """The record's `days`, in which those that only lost an erased user count as learned."""
     altered = {day.name for day in changed_days(dataset, record)}
-    altered.update(withdrawn_days(dataset, record), record.held_by_rollback)
+    altered.update(withdrawn_days(dataset, record), record.rollback.held)
     return record.days | {
         day.name: (day.examples, day.fingerprint)
         for day in dataset.days
