@@ -17,7 +17,6 @@ from trainer.evaluation.queries import held_out
 from trainer.evaluation.ranking import ranks, recall
 from trainer.inputs import shards
 from trainer.inputs.batching import batches
-from trainer.inputs.pasts import Pasts
 from trainer.training.distribution import cluster
 from trainer.training.epochs import TrainingDays
 from trainer.training.learner import Learner
@@ -113,7 +112,7 @@ def _stock_curve(config: Config) -> Curve:
     dataset, start = Dataset.open(config.output), time.perf_counter()
     catalogue, users = dataset.catalogue(), len(dataset.ids("users"))
     (buffer,) = shards.read(dataset, settings.choose(config, dataset), 0, dataset.validation_from)
-    bags, pasts = catalogue.features, Pasts(dataset)
+    bags, pasts = catalogue.features, dataset.user_pasts()
     starts, stops = pasts.before(buffer["user"].to_numpy(), buffer["time"].to_numpy())
     splits, at = windows(np.maximum(starts, stops - dataset.history), stops)
     columns = {

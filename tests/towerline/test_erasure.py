@@ -16,12 +16,12 @@ from pipeline.events.swapped import erased_rows
 from trainer.export.assembly import assemble
 from trainer.export.release import publishing
 from trainer.export.release.record import Export
-from trainer.training.checkpoint.archive import read_arrays
 from trainer.training.record import TrainingRecord
 from trainer.training.resuming import checkpoints
 from transforms.dataset import Dataset
 from transforms.hashing import hash_column
 from transforms.storage import versions
+from transforms.storage.arrays import read_arrays
 
 ADA, USER = "ada@x.org", "u123"
 SWAPPED = {"user": "item", "item": "user"}

@@ -155,5 +155,6 @@ def _repeats(training: Dataset, user: np.ndarray, item: np.ndarray, rows: pa.Tab
     past = training.interactions(users=np.unique(user[user >= 0]))
     earlier = (past.user, past.item, past.time, past.label)
     later = (user, item, rows["time"].to_numpy(), rows["label"].to_numpy())
-    _, repeat = point_in_time(*map(np.append, earlier, later), length=1)
+    users, items, times, labels = map(np.append, earlier, later)
+    _, repeat = point_in_time(users, items, times, labels, length=1)
     return repeat[len(past.item) :]

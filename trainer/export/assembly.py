@@ -26,7 +26,6 @@ from trainer.export.release.expected import Expected, exact_lists
 from trainer.export.release.publishing import WITHHELD, withheld_lines
 from trainer.export.requests import Names, sample, seen
 from trainer.inputs.held_out import model_inputs
-from trainer.inputs.pasts import Pasts
 from trainer.model.frozen import FrozenTowers, load_model
 from trainer.ranking.context import OWN_EVENTS
 from trainer.ranking.offline import as_query
@@ -34,6 +33,7 @@ from trainer.ranking.rules import Found
 from trainer.ranking.scorer import SecondStage
 from trainer.similar import lists
 from trainer.training import status
+from trainer.training.checkpoint.settled import all_pasts
 from trainer.training.record import TrainingRecord
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
@@ -140,7 +140,7 @@ def _from_log(
     config: Config, dataset: Dataset, training: TrainingRecord, is_exact: bool
 ) -> tuple[StoredPasts | None, Queries, Queries]:
     """The users' pasts as they are served, queries to tune on, and queries to check on."""
-    pasts = Pasts.after(training.settled(dataset, skipping=("counts/",)), dataset)
+    pasts = all_pasts(training.settled(dataset, skipping=("counts/",)), dataset)
     queries = sample(dataset, pasts, QUERIES_IF_EXACT if is_exact else QUERIES, config.seed)
     is_stored = config.publish.pasts and config.log.user
     return StoredPasts(pasts, OWN_EVENTS) if is_stored else None, *queries

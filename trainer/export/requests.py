@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from trainer.evaluation.queries import Queries, held_out
-from trainer.inputs.pasts import Pasts
 from transforms.arrays import windows
 from transforms.columns import Bags
 from transforms.dataset import Dataset
+from transforms.pasts import Pasts
 from transforms.served import as_ids, padded
 
 TUNING_SHARE = 0.75

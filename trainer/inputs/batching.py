@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from trainer.inputs.batch import Batch, QueryInputs, Ragged
-from trainer.inputs.pasts import Pasts
 from trainer.settings import Settings
 from trainer.trend.counts import Counts
 from transforms.arrays import stable_order
 from transforms.negatives import balanced_negatives
+from transforms.pasts import Pasts
 
 GATHER_ROWS = 1 << 13
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from trainer.inputs.pasts import Pasts
 from transforms.arrays import windows
 from transforms.cooccurrence.neighbours import CloseInTime, Neighbours, reach, width
 from transforms.cooccurrence.stored import StoredNeighbours
 from transforms.dataset import Dataset
+from transforms.pasts import Pasts
 from transforms.storage.arrays import Arrays
 
 

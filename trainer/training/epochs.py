@@ -11,12 +11,12 @@ from configs.errors import UserError
 from trainer.evaluation.queries import Queries
 from trainer.evaluation.ranking import DEPTH, recall
 from trainer.inputs.batching import ahead
-from trainer.training.checkpoint.archive import Arrays, prefixed, read_arrays, within, write_arrays
 from trainer.training.checkpoint.weights import FORMAT, stamped
 from trainer.training.learner import Learner
 from trainer.training.ranker import Ranker
 from trainer.training.record import Point
 from transforms.storage import files
+from transforms.storage.arrays import Arrays, prefixed, read_arrays, within, write_arrays
 
 PATIENCE_EPOCHS = 2
 PATIENCE_STEPS = 400  # A small log's epochs are too short to judge by.

@@ -10,7 +10,6 @@ from trainer.evaluation.queries import Queries
 from trainer.ops.graphs import unoptimised
 from trainer.settings import Settings, choose
 from trainer.training import schedules
-from trainer.training.checkpoint.archive import Arrays
 from trainer.training.checkpoint.snapshot import Snapshot, Trial, packed
 from trainer.training.checkpoint.weights import read_weights, stamped
 from trainer.training.distribution import Cluster, cluster
@@ -20,6 +19,7 @@ from trainer.training.ranker import Ranker, ranker_of
 from trainer.training.record import Daily, Point, TrainingRecord, part_path
 from transforms.dataset import Dataset
 from transforms.storage import files
+from transforms.storage.arrays import Arrays
 
 SHORT_UPDATE = 50_000  # events
 

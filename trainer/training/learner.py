@@ -14,11 +14,10 @@ from trainer.inputs import shards
 from trainer.inputs.batching import ahead, batches
 from trainer.inputs.held_out import model_inputs
 from trainer.inputs.history import Events
-from trainer.inputs.pasts import Pasts
 from trainer.model.query import InputSizes
 from trainer.model.two_tower import TwoTower
 from trainer.settings import Settings
-from trainer.training.checkpoint.settled import Settled
+from trainer.training.checkpoint.settled import Settled, all_pasts
 from trainer.training.distribution import Cluster
 from trainer.training.monitor import Monitor
 from trainer.training.optimiser import Optimiser
@@ -49,7 +48,7 @@ class Learner:
         self.active, self.sizes = self.catalogue.active, InputSizes.of(dataset, has_seed_item)
         with cluster.strategy.scope():
             self.model = TwoTower.of(settings, self.catalogue, users, self.sizes)
-        self.pasts = pasts = Pasts.after(settled, dataset)
+        self.pasts = pasts = all_pasts(settled, dataset)
         events = Events.of_log(pasts.owners(), pasts.items, pasts.types)
         self.optimiser = Optimiser(self.model, events, cluster)
         self.counts = Counts(dataset, len(self.active), len(users.ids), settings.exclude_seen)

@@ -11,9 +11,9 @@ from trainer.model.embeddings import Table
 from trainer.model.two_tower import TwoTower
 from trainer.model.variables import by_path, untrained
 from trainer.ops.adagrad import RowAdagrad
-from trainer.training.checkpoint.archive import Arrays
 from trainer.training.checkpoint.weights import restore, restore_model
 from trainer.training.distribution import Cluster
+from transforms.storage.arrays import Arrays
 
 
 class Optimiser:

@@ -6,11 +6,11 @@ import numpy as np
 from pydantic import BaseModel, PrivateAttr
 
 from trainer.settings import Settings
-from trainer.training.checkpoint.archive import read_arrays
 from trainer.training.checkpoint.settled import Settled
 from trainer.training.checkpoint.snapshot import Snapshot, Trial, unpacked
 from transforms.dataset import Dataset
 from transforms.storage import files, migrations
+from transforms.storage.arrays import read_arrays
 from transforms.storage.records import Record
 
 FOLDER = "checkpoints"
@@ -47,7 +47,7 @@ class Rollback(BaseModel):
 
 class TrainingRecord(Record):
     format: ClassVar[int] = 3
-    migrate = staticmethod(migrations.training)
+    migrate: ClassVar = staticmethod(migrations.training)
 
     fingerprint: str
     """Of the weights. It names the checkpoint's files."""

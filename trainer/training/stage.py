@@ -5,7 +5,6 @@ from configs.errors import UserError
 from configs.section import fingerprint
 from trainer.settings import config_fingerprint
 from trainer.training import status
-from trainer.training.checkpoint.archive import Arrays, write_arrays
 from trainer.training.distribution import cluster
 from trainer.training.fitting import fit, parts_without_erased
 from trainer.training.record import Rollback, TrainingRecord, part_path
@@ -13,6 +12,7 @@ from trainer.training.resuming import checkpoints
 from trainer.training.resuming.changes import apart_from_stock, days_after_erasure
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
+from transforms.storage.arrays import Arrays, write_arrays
 
 
 def train(config: Config) -> None:

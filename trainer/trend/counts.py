@@ -6,10 +6,10 @@ Time is measured in events, so that the same constants fit a log of weeks and on
 import numpy as np
 
 from trainer.inputs.targets import Rewards, is_target
-from trainer.training.checkpoint.archive import Arrays
 from trainer.trend.timeline import Timeline
 from transforms.columns import Interactions
 from transforms.dataset import Dataset
+from transforms.storage.arrays import Arrays
 
 MINUTE = 60_000_000
 HALF_LIVES = 6

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
-from trainer.inputs.pasts import Pasts
 from trainer.trend.counts import Counts
 from transforms.arrays import windows
+from transforms.pasts import Pasts
 
 NEIGHBOUR_WEIGHT = 0.4  # of a period's counts in the next period, and in the one before
 OVERALL_SHARE = 0.15  # of all-time popularity in each period's

@@ -78,7 +78,7 @@ class StoredEntities:
 
 class Manifest(Record):
     format: ClassVar[int] = 3
-    migrate = staticmethod(migrations.manifest)
+    migrate: ClassVar = staticmethod(migrations.manifest)
 
     run: str = ""
     """Marks the files that this run wrote."""

@@ -20,11 +20,11 @@ from trainer.export.requests import Names
 from trainer.export.stage import export
 from trainer.model.two_tower import TwoTower
 from trainer.status import export_pending, refusal
-from trainer.training.checkpoint.archive import write_arrays
 from trainer.training.checkpoint.snapshot import packed
 from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 from transforms.storage import versions
+from transforms.storage.arrays import write_arrays
 
 
 @pytest.fixture

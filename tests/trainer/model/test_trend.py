@@ -5,7 +5,6 @@ import pytest
 
 from configs.loading import load
 from pipeline.preprocess.stage import preprocess
-from trainer.inputs.pasts import Pasts
 from trainer.model.frozen import FrozenTowers, load_model
 from trainer.training.stage import train
 from transforms.dataset import Dataset
@@ -66,7 +65,7 @@ def test_an_item_without_events_is_found_by_its_features(scores, own, other):
 
 def test_pasts_are_strictly_earlier(config):
     dataset = Dataset.open(config.output)
-    events, pasts = dataset.interactions(), Pasts(dataset)
+    events, pasts = dataset.interactions(), dataset.user_pasts()
     starts, stops = pasts.before(events.user[::20], events.time[::20])
     for user, time, start, stop in zip(
         events.user[::20], events.time[::20], starts, stops, strict=True

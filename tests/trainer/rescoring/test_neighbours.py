@@ -7,7 +7,6 @@ import pytest
 from configs.config import Config
 from pipeline.jobs import cooccurrence
 from pipeline.preprocess.stage import preprocess
-from trainer.inputs.pasts import Pasts
 from trainer.rescoring.neighbours import NeighbourCounts
 from transforms.cooccurrence import counts, neighbours
 from transforms.cooccurrence.neighbours import CloseInTime, Neighbours
@@ -80,12 +79,12 @@ def test_the_beam_job_counts_what_the_trainer_would(copied_run, monkeypatch, par
     with next(Path(copied_run.output, "neighbours").glob("*.npz")).open("ab") as file:
         file.write(b"damage")
     assert StoredNeighbours.usable(dataset) is None
-    by_trainer = NeighbourCounts(dataset, Pasts(dataset), 150, {}, dataset.test_from)
+    by_trainer = NeighbourCounts(dataset, dataset.user_pasts(), 150, {}, dataset.test_from)
     assert by_trainer.until == dataset.days[0].first_time
     by_trainer.advance(dataset.validation_from)
 
     cooccurrence.count_neighbours(copied_run)
-    by_beam = NeighbourCounts(dataset, Pasts(dataset), 150, {}, dataset.test_from)
+    by_beam = NeighbourCounts(dataset, dataset.user_pasts(), 150, {}, dataset.test_from)
     assert by_beam.until == dataset.validation_from
     assert len(entries(by_beam.table)) > 5000
     np.testing.assert_equal(vars(by_beam.table), vars(by_trainer.table))
@@ -104,7 +103,7 @@ def test_seed_items_pair_for_guests_too_and_skipped_items_never_do(tmp_path, mon
     preprocess(config)
     dataset = Dataset.open(config.output)
     ids = dataset.ids("items").to_pylist()
-    by_trainer = NeighbourCounts(dataset, Pasts(dataset), 5, {}, dataset.test_from)
+    by_trainer = NeighbourCounts(dataset, dataset.user_pasts(), 5, {}, dataset.test_from)
     by_trainer.advance(dataset.validation_from)
     cooccurrence.count_neighbours(config)
     for table in (by_trainer.table, StoredNeighbours.usable(dataset).load(config.output)):

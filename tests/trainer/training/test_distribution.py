@@ -13,9 +13,9 @@ import pytest
 from configs.loading import load
 from pipeline.preprocess.stage import preprocess
 from towerline.simulate import simulate
-from trainer.training.checkpoint.archive import read_arrays
 from trainer.training.record import TrainingRecord
 from trainer.training.stage import train
+from transforms.storage.arrays import read_arrays
 
 SETTINGS = ["model.preset=paper", "model.dimensions=8", "items=null", "train.batch_size=501"]
 TWO_DEVICES = """

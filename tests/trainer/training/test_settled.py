@@ -12,8 +12,8 @@ from trainer.evaluation.baselines import log
 from trainer.evaluation.baselines.log import TrainingLog
 from trainer.inputs import history
 from trainer.inputs.history import Events
-from trainer.inputs.pasts import Pasts
 from trainer.training import learner
+from trainer.training.checkpoint.settled import all_pasts
 from trainer.training.record import TrainingRecord
 from trainer.trend.counts import Counts
 from transforms.dataset import Dataset
@@ -76,7 +76,7 @@ def test_a_new_day_is_learned_scored_and_exported_without_the_settled_days(grown
 
 def test_pasts_and_counts_are_those_of_the_whole_log(grown):
     dataset, _, settled = opened(grown)
-    ours, whole = Pasts.after(settled, dataset), Pasts(dataset)
+    ours, whole = all_pasts(settled, dataset), dataset.user_pasts()
     for name in ("items", "repeat", "types", "splits"):
         np.testing.assert_equal(getattr(ours, name), getattr(whole, name))
     recent = dataset.interactions(settled.until)

@@ -15,13 +15,13 @@ from trainer.inputs import batching, shards
 from trainer.inputs.targets import Rewards
 from trainer.settings import Settings
 from trainer.training import epochs, status
-from trainer.training.checkpoint.archive import read_arrays
 from trainer.training.learner import Learner
 from trainer.training.ranker import Ranker
 from trainer.training.record import TrainingRecord
 from trainer.training.replay import inclusion
 from trainer.training.stage import train
 from transforms.dataset import Dataset
+from transforms.storage.arrays import read_arrays
 
 CHEAP = ["model.dimensions=16", "train.epochs=3", "items=null"]
 

@@ -5,9 +5,9 @@ import tensorflow as tf
 
 from configs.sections.serving import MAX_WIDTH
 from trainer.export.model.checks import bounded
-from trainer.inputs.pasts import Pasts
 from trainer.model.variables import take
 from trainer.ops.ranges import column
+from transforms.pasts import Pasts
 
 
 class StoredPasts(tf.Module):

@@ -44,7 +44,7 @@ class Quality(BaseModel):
 
 class Export(Record):
     format: ClassVar[int] = 2
-    migrate = staticmethod(migrations.export)
+    migrate: ClassVar = staticmethod(migrations.export)
 
     version: int
     model: int
@@ -136,7 +136,7 @@ class Refusal(Record):
     """Why the gate stopped the last export. It goes when one succeeds."""
 
     format: ClassVar[int] = 2
-    migrate = staticmethod(migrations.export)
+    migrate: ClassVar = staticmethod(migrations.export)
 
     inputs: dict[str, str]
     reason: str

@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from trainer.training.checkpoint.archive import Arrays, prefixed, within
+from transforms.dataset import Dataset
+from transforms.pasts import Pasts
+from transforms.storage.arrays import Arrays, prefixed, within
 
 
 @dataclass(frozen=True)
@@ -25,3 +27,10 @@ class Settled:
     def unpacked(cls, arrays: Arrays) -> Self:
         parts = within(arrays, "counts/"), within(arrays, "pasts/")
         return cls(int(arrays["until"]), str(arrays["events"]), *parts)
+
+
+def all_pasts(settled: Settled | None, dataset: Dataset) -> Pasts:
+    """Every user's past. Only the days after the settled ones are read."""
+    if settled is None:
+        return dataset.user_pasts()
+    return dataset.user_pasts(since=settled.until).after(settled.pasts, settled.until)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from trainer.evaluation.queries import Queries
-from trainer.training.checkpoint.archive import Arrays
+from transforms.storage.arrays import Arrays
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import tensorflow as tf
 from configs.errors import UserError
 from trainer.model.two_tower import TwoTower
 from trainer.model.variables import by_path
-from trainer.training.checkpoint.archive import Arrays, read_arrays
 from transforms.storage import migrations
+from transforms.storage.arrays import Arrays, read_arrays
 
 FORMAT = 2
 
