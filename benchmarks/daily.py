@@ -25,7 +25,7 @@ import towerline
 from benchmarks.timing import measured, table
 from configs.sections.serving import MAX_WIDTH
 from towerline import demo
-from trainer.evaluation.queries import held_out
+from trainer.inputs.queries import held_out
 from transforms.dataset import Dataset
 from transforms.storage import versions
 from transforms.storage.store import write_table

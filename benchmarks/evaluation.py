@@ -11,11 +11,11 @@ from typing import TypeVar
 import numpy as np
 
 from benchmarks.timing import median_seconds, peak_gb, table
-from trainer.evaluation.queries import Queries
-from trainer.evaluation.ranking import ranks, recall
 from trainer.evaluation.stage import measure
+from trainer.inputs.queries import Queries
 from trainer.ops.threads import blas_threads
-from trainer.training.record import TrainingRecord
+from trainer.ranking.exact import ranks, recall
+from trainer.records.training import TrainingRecord
 from transforms.dataset import Dataset
 
 DIMENSIONS = 64

@@ -12,8 +12,8 @@ import configs
 from benchmarks.timing import table
 from configs.loading import load
 from pipeline.preprocess.stage import preprocess
-from trainer.evaluation.record import MODEL
 from trainer.evaluation.stage import evaluate
+from trainer.records.evaluation import MODEL
 from trainer.training.stage import train
 
 LOGS = {

@@ -11,8 +11,8 @@ import configs
 import towerline
 from benchmarks.timing import table
 from towerline.simulate import simulate
-from trainer.evaluation.ranking import DEPTH, recall
-from trainer.training.record import TrainingRecord
+from trainer.ranking.exact import DEPTH, recall
+from trainer.records.training import TrainingRecord
 
 NEWS = {"users": 1500, "items": 1200, "days": 15, "topics": 8, "half_life": 3}
 REQUESTS = 2000

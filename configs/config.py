@@ -3,12 +3,9 @@
 from pydantic import Field, field_validator
 
 from configs.section import Section
-from configs.sections.evaluation import Evaluate
-from configs.sections.preprocessing import Data
 from configs.sections.serving import Index, Publish
-from configs.sections.similar import Similar
 from configs.sections.tables import Items, Log, Users
-from configs.sections.training import Model, Sampling, Train
+from configs.sections.training import Data, Evaluate, Model, Sampling, Similar, Train
 
 
 class Config(Section):

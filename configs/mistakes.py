@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from configs.keys import ANY_NAME, keys
+from configs.section import ANY_NAME, keys
 
 MAX_SHOWN = 8
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from configs.config import Config
-from configs.keys import keys
 from configs.loading import MAX_BYTES
+from configs.section import keys
 
 INTRODUCTION = f"""\
 # Config reference

@@ -87,7 +87,7 @@ def labelling_sheet(
         >>> towerline.labelling_sheet("shop.yaml", "labels.csv", seeds=20)
     """
     from pipeline.jobs.cooccurrence import count
-    from trainer.similar.labels.sheet import write_sheet
+    from trainer.similar.sheet import write_sheet
 
     with writing(config, beam_flags) as config:
         count(config, beam_flags)

@@ -10,8 +10,7 @@ from pipeline.preprocess import status as preprocessing
 from towerline.access import ConfigLike
 from towerline.frames import Frame, save_frames, with_frames
 from towerline.operations.work import Done, served_lag, session
-from trainer.status import check_export
-from trainer.training import status as training
+from trainer.status import check_export, current_training, training_pending
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 
@@ -84,7 +83,7 @@ def evaluate(config: ConfigLike) -> Done:
     """
     with session(config) as work:
         require_data(work.config)
-        training.current(work.config)
+        current_training(work.config)
         work.do("evaluate", "report")
     return work.done
 
@@ -96,10 +95,10 @@ def export(config: ConfigLike, beam_flags: Sequence[str] = ()) -> Done:
     """
     with session(config, beam_flags, served_lag) as work:
         check_export(work.config)
-        if _has_new_catalogue(work.config) and not training.pending(work.config):
+        if _has_new_catalogue(work.config) and not training_pending(work.config):
             work.take_in_catalogue()
         require_data(work.config)
-        training.current(work.config)
+        current_training(work.config)
         work.do("similar", "export", "report")
     return work.done
 

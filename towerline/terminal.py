@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from towerline.operations.overview import Status
     from towerline.recommender import Recommendation
-    from trainer.evaluation.record import Evaluation
+    from trainer.records.evaluation import Evaluation
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -44,7 +44,7 @@ def ranked(recommendations: Sequence["Recommendation"]) -> list[dict[str, object
 
 def show_evaluation(output: str) -> None:
     """The model beside its baselines."""
-    from trainer.evaluation.record import Evaluation
+    from trainer.records.evaluation import Evaluation
 
     if evaluation := Evaluation.latest(output):
         show_figures(evaluation)

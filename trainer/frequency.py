@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from trainer.model.variables import untrained
+from trainer.ops.variables import untrained
 
 
 class StreamingFrequency(tf.keras.layers.Layer):

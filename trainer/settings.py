@@ -1,5 +1,9 @@
 """Every choice of a training run, from the config, its preset and the size of the log."""
 
+import pkgutil
+import runpy
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -8,7 +12,6 @@ from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
 from configs.sections.training import PRESETS
-from trainer.model.parts import source_digests
 from transforms.dataset import Dataset
 
 EXAMPLE_BUDGET = 1_000_000  # Epochs stop here, so that the time of a run grows slowly at first.
@@ -129,3 +132,22 @@ def _negatives(config: Config) -> Negatives:
             "Name their column in log.label, or choose `balanced`."
         )
     return train.negatives
+
+
+def layer_class(name: str) -> Callable:
+    place, _, attribute = name.rpartition(":")
+    try:
+        if place.endswith(".py"):
+            return runpy.run_path(place)[attribute]
+        return pkgutil.resolve_name(name)
+    except (ImportError, OSError, AttributeError, KeyError, ValueError) as error:
+        raise UserError(
+            f"Cannot load the layer {name}: {type(error).__name__}: {error}. Name it as "
+            "`file.py:Class`, beside the config, or as `package.module:Class`."
+        ) from error
+
+
+def source_digests(*names: str | None) -> list[str]:
+    """Of the files among `names`, so that an edited layer is trained afresh."""
+    paths = (Path(name.rpartition(":")[0]) for name in names if name)
+    return [fingerprint(p.read_bytes()) for p in paths if p.suffix == ".py" and p.is_file()]

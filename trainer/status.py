@@ -1,7 +1,9 @@
-"""What evaluation, the similar lists and the export are made from, and so whether each has work.
+"""What each of the trainer's stages is made from, and so whether it has work.
 
 A stage's record holds a fingerprint of each input, under a key that never changes.
 """
+
+from typing import NamedTuple
 
 import pyarrow.compute as pc
 
@@ -9,17 +11,21 @@ from configs.config import Config
 from configs.errors import UserError
 from configs.section import changed_keys, fingerprint
 from configs.sections.tables import Feature
-from trainer.evaluation.record import Evaluation
-from trainer.export.release.record import Export, Refusal, surplus
-from trainer.similar.labels.reading import read_judgements, require_seeds
-from trainer.similar.record import Similarity
-from trainer.training.record import TrainingRecord
+from trainer.records import checkpoints
+from trainer.records.changes import apart_from_stock, changed_days, mended_days, withdrawn_days
+from trainer.records.evaluation import Evaluation
+from trainer.records.export import Export, Refusal, surplus
+from trainer.records.labels import read_judgements, require_seeds
+from trainer.records.similarity import Similarity
+from trainer.records.training import FOLDER, TrainingRecord
+from trainer.settings import config_fingerprint
 from transforms.cooccurrence.stored import counts_fingerprint
 from transforms.dataset import Dataset
 from transforms.runtime.environment import has_scann, has_scann_op
-from transforms.storage import versions
+from transforms.storage import files, versions
 from transforms.storage.manifest import Manifest
 
+NO_MODEL = "there is no model yet"
 REASONS = {
     "evaluation": "the model or the `evaluate` settings changed",
     "similarity": "the labels, the data, the model or the `similar` settings changed",
@@ -38,6 +44,70 @@ BESIDE_WEIGHTS = ("catalogue", "dislikes")
 """The inputs that a copy of a version can take in."""
 SURPLUS = "the serving folder holds versions that are no longer wanted"
 QUERY_INPUTS = ("user_id", "history", "seed_item", "k", "exclude", "require")
+
+
+class Start(NamedTuple):
+    checkpoint: TrainingRecord | None  # None: from scratch
+    reason: str | None  # None: the model is up to date
+
+
+def training_pending(config: Config) -> str | None:
+    """Why training must run, or None when the model is current."""
+    manifest = Manifest.latest(config.output)
+    return training_start(config, Dataset(config.output, manifest)).reason if manifest else NO_MODEL
+
+
+def current_training(config: Config) -> TrainingRecord:
+    """The model's record, for a stage that needs it to be up to date."""
+    record, reason = TrainingRecord.latest(config.output), training_pending(config)
+    if record is None or reason:
+        raise UserError(f"Training is due, as {reason}. Run `towerline train` first.")
+    return record
+
+
+def training_start(config: Config, dataset: Dataset) -> Start:
+    """The newest checkpoint that an update can build on."""
+    latest = TrainingRecord.latest(config.output)
+    if latest is None:
+        return Start(None, NO_MODEL)
+    reason = _obstacle(config, dataset, latest)
+    if reason is None:
+        return Start(latest, None if has_learned(latest, dataset) else "the data changed")
+    for kept in checkpoints.kept(config.output):
+        if _obstacle(config, dataset, kept) is None:
+            return Start(kept, f"{reason}, so training goes back to an earlier checkpoint")
+    return Start(None, reason)
+
+
+def has_learned(record: TrainingRecord, dataset: Dataset) -> bool:
+    if dataset.fingerprint in (record.dataset, record.rollback.dataset):
+        return True
+    return record.apart_from_stock == apart_from_stock(dataset)
+
+
+def _obstacle(config: Config, dataset: Dataset, record: TrainingRecord) -> str | None:
+    """Why no update can build on this checkpoint."""
+    if config_fingerprint(config) not in (record.config, record.rollback.config):
+        return "the model's settings changed"
+    if not record.fits(dataset):
+        return "the data set was rebuilt"
+    stored = files.listing(files.join(config.output, FOLDER))
+    for part, size in record.sizes.items():
+        if stored.get(record.file(part)) != size:
+            return f"{record.file(part)} is damaged or missing"
+    if dataset.fingerprint in (record.dataset, record.rollback.dataset):
+        return None
+    if days := sorted({*withdrawn_days(dataset, record), *mended_days(dataset, record)}):
+        others = f" and {len(days) - 1:,} more" * (len(days) > 1)
+        return f"events of {days[0]}{others} must be unlearned"
+    events = sum(day.examples for day in dataset.days)
+    if events > 2 * record.first_run_events:
+        return "the log has more than doubled since the model's settings were chosen"
+    changed = sum(day.examples for day in changed_days(dataset, record))
+    # Without times, new events fall among the old ones, and no hold-out would be unseen.
+    if changed > (events / 2 if dataset.timed else 0):
+        return "most of what the model learned from has changed"
+    return None
 
 
 def evaluation_inputs(config: Config, training: TrainingRecord) -> str:

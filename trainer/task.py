@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from configs.loading import load
-from trainer.training import status
+from trainer.status import training_pending
 from transforms.runtime.exits import plain_errors
 from transforms.runtime.progress import say
 from transforms.storage import temporary
@@ -24,7 +24,7 @@ def main(
         from trainer.training.stage import train
 
         with locked(loaded.output) if cluster().is_chief else nullcontext():
-            if status.pending(loaded):
+            if training_pending(loaded):
                 train(loaded)
             else:
                 say("The model is up to date.")

@@ -14,10 +14,9 @@ from configs.loading import load
 from pipeline.preprocess import status
 from pipeline.preprocess.stage import preprocess
 from towerline.simulate import World, simulate
-from trainer.evaluation.lists import Lister, inner_products
-from trainer.evaluation.ranking import ranks, recall
+from trainer.ranking.exact import Lister, inner_products, ranks, recall
+from trainer.records.training import FOLDER, TrainingRecord
 from trainer.retrieval import Retrieval
-from trainer.training.record import FOLDER, TrainingRecord
 from trainer.training.stage import train
 from transforms.dataset import Dataset
 

@@ -11,7 +11,7 @@ import tensorflow_recommenders as tfrs
 from benchmarks.search.vectors import Workload
 from trainer.export.index.exact import Vectors
 from trainer.export.index.tuning import Tuner, build_index
-from trainer.model.variables import take
+from trainer.ops.variables import take
 from transforms.runtime.environment import has_scann_op
 
 K = 100

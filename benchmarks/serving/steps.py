@@ -15,11 +15,11 @@ from benchmarks.search.vectors import Workload
 from benchmarks.serving import model
 from benchmarks.timing import median_seconds, table
 from trainer.export import stage
-from trainer.export.model.pasts import StoredPasts
-from trainer.export.release.record import Export
+from trainer.export.model.users import StoredPasts
 from trainer.model.frozen import FrozenTowers, load_model
 from trainer.ops.top import exact_top
 from trainer.ranking.context import OWN_EVENTS
+from trainer.records.export import Export
 from transforms.dataset import Dataset
 from transforms.served import Served, as_ids, padded
 from transforms.storage import versions

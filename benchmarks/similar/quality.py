@@ -25,8 +25,8 @@ from configs.config import Config
 from configs.loading import load
 from pipeline.jobs.cooccurrence import count
 from pipeline.preprocess.stage import preprocess
+from trainer.records.labels import Labels, match, read_judgements
 from trainer.similar.fitting import CandidateSample, sample_candidates
-from trainer.similar.labels.reading import Labels, match, read_judgements
 from trainer.similar.metrics import METRICS, by_seed, cross_validated, estimates, folds
 from trainer.similar.model import ItemData, PropensityModel
 from trainer.similar.stage import gather

@@ -13,10 +13,10 @@ from benchmarks.timing import median_seconds
 from benchmarks.training.stock import StockModel
 from configs.config import Config
 from trainer import settings
-from trainer.evaluation.queries import held_out
-from trainer.evaluation.ranking import ranks, recall
 from trainer.inputs import shards
-from trainer.inputs.batching import batches
+from trainer.inputs.queries import held_out
+from trainer.ranking.exact import ranks, recall
+from trainer.training.batching import batches
 from trainer.training.distribution import cluster
 from trainer.training.epochs import TrainingDays
 from trainer.training.learner import Learner

@@ -1,9 +1,9 @@
-"""The model and how it is trained. A key left out is chosen from the log's size and shape."""
+"""How the log becomes examples, and how the models are trained and measured."""
 
 import re
 from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, PositiveInt, field_validator
 
 from configs.section import Section
 
@@ -40,6 +40,21 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 """The settings that each `model.preset` stands for."""
+
+
+class Data(Section):
+    history: int = Field(32, ge=1, le=1000)
+    """How many of a user's latest events each example holds."""
+    retention_days: int | None = Field(None, ge=1)
+    """Keep this many days, counted back from the log's newest, and delete what is older."""
+    min_count: int = Field(2, ge=1)
+    """How often one run must see a feature value to give it an embedding of its own."""
+    max_vocabulary: int = Field(1_000_000, ge=0)
+    """The most feature values of one table that get an embedding of their own."""
+    hash_buckets: int = Field(1024, ge=1)
+    """How many embeddings the rare and unseen feature values of one table share."""
+    task_events: int = Field(250_000, ge=1)
+    """About how many events a worker holds at once, and so the size of a large day's shards."""
 
 
 def _is_unset(value: object) -> bool:
@@ -110,3 +125,24 @@ class Train(Section):
     """Examples in a step, over all replicas: from 128 to 4,096 as the log grows."""
     learning_rate: float = Field(0.05, gt=0, le=10)
     """Adagrad's rate for the embedding tables."""
+
+
+class Evaluate(Section):
+    k: tuple[PositiveInt, ...] = Field((10, 50, 100), min_length=1)
+    """The list lengths at which Recall, NDCG and MRR are measured."""
+    queries: PositiveInt = 10_000
+    """The most held-out events to score. Beyond it they are sampled."""
+
+
+class Similar(Section):
+    labels: str | None = None
+    """A CSV file of judged pairs, with the columns `seed`, `item` and `relevant` (1 or 0). With
+    it, `similar_items` serves debiased lists; without it, the item tower's nearest neighbours."""
+    preset: Literal["default", "paper"] = "default"
+    """`paper` keeps to Schnabel and Bennett's seven features and hinge loss."""
+    session_items: int = Field(1000, ge=2)
+    """The most distinct items that count from one session. A larger session is sampled down."""
+    pairs: int = Field(30_000_000, ge=1)
+    """How many co-occurring pairs are stored, shared equally among items; at least 100 an item."""
+    candidates: int = Field(200_000, ge=1)
+    """Lists are drawn from this many items, the most popular. Every item still gets a list."""

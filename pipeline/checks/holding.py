@@ -12,7 +12,7 @@ from pipeline.checks.days import WEEK
 from pipeline.checks.measures import Traffic
 from pipeline.checks.present import Clock, Present
 from pipeline.checks.verdicts import faulty_days
-from pipeline.preprocess.work import Work
+from pipeline.events.work import Work
 from transforms.storage.decisions import Held
 from transforms.storage.events import Totals
 from transforms.storage.manifest import Manifest, day_name

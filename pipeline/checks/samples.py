@@ -10,7 +10,7 @@ from pipeline.checks.dates import RECENT_DAYS
 from pipeline.checks.measures import Traffic
 from pipeline.events.copies import numbered
 from pipeline.events.segments import Task, read_task
-from pipeline.preprocess.work import Work
+from pipeline.events.work import Work
 from transforms.arrays import groups, whole
 from transforms.hashing import mix
 from transforms.storage.manifest import Manifest

@@ -8,7 +8,7 @@ import pyarrow as pa
 from configs.section import fingerprint
 from pipeline.events.segments import is_dislike
 from pipeline.events.withdrawals import covered
-from pipeline.preprocess.work import Work
+from pipeline.events.work import Work
 from transforms.storage.events import Segment, Source, StoredDislikes
 from transforms.storage.manifest import day_name
 

@@ -11,14 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.events.sources import Settled, is_removed, part_of, rewritten, rows_of
-from pipeline.preprocess.work import Work
+from pipeline.events.sources import FileHistory, is_removed, part_of, rewritten, rows_of
+from pipeline.events.work import Work
 from transforms.storage.events import Segment, Source, added_up, rows_by_day
 
 _PART = re.compile(r"/part-[^/]*$|\.parquet$")
 
 
-def across_files(settled: list[Settled], work: Work, raw: dict[str, bool]) -> list[Settled]:
+def across_files(settled: list[FileHistory], work: Work, raw: dict[str, bool]) -> list[FileHistory]:
     """Settles each table as a whole. `raw` tells of each path whether this run has read it."""
     tables, folders, others = defaultdict(list), defaultdict(list), []
     for source in (source for each in settled for source in each.sources):
@@ -29,18 +29,18 @@ def across_files(settled: list[Settled], work: Work, raw: dict[str, bool]) -> li
         else:
             others.append(source)
     return [
-        Settled(others),
+        FileHistory(others),
         *(replace(each, sources=[]) for each in settled),
         *(_delta_table(root, sources, work) for root, sources in tables.items()),
         *(_folder(sources, work, raw) for sources in folders.values()),
     ]
 
 
-def _delta_table(root: str, sources: list[Source], work: Work) -> Settled:
+def _delta_table(root: str, sources: list[Source], work: Work) -> FileHistory:
     """The table's log leaves nothing to guess: a row that no live file holds is superseded."""
     removed = [source for source in sources if is_removed(source)]
     if not removed:
-        return Settled(sources)
+        return FileHistory(sources)
     kept = [source for source in sources if not is_removed(source)]
     live = _keys([source for source in kept if source.is_current], removed, work)
     superseded: Counter[int] = Counter()
@@ -54,16 +54,16 @@ def _delta_table(root: str, sources: list[Source], work: Work) -> Settled:
         f"{root} no longer has {superseded.total():,} of its events, which superseded them. "
         "They stay in the store."
     )
-    return Settled(kept, superseded, [note] if superseded else [])
+    return FileHistory(kept, superseded, [note] if superseded else [])
 
 
-def _folder(sources: list[Source], work: Work, raw: dict[str, bool]) -> Settled:
+def _folder(sources: list[Source], work: Work, raw: dict[str, bool]) -> FileHistory:
     """Vanished parts, most of whose rows are in new ones, count as one file that was rewritten."""
     used = [source for source in sources if source.is_current and source.is_used]
     new_days = added_up(source.totals for source in used if raw.get(source.path)).keys()
     vanished = [s for s in used if s.path not in raw and not new_days.isdisjoint(s.totals)]
     if not vanished:
-        return Settled(sources)
+        return FileHistory(sources)
     days = added_up(source.totals for source in vanished).keys()
     present = [s for s in used if s.path in raw and (raw[s.path] or not days.isdisjoint(s.totals))]
     keys = _keys(present, vanished, work)
@@ -73,7 +73,7 @@ def _folder(sources: list[Source], work: Work, raw: dict[str, bool]) -> Settled:
         if np.concatenate([_among(part, keys, work) for part in source.segments]).mean() > 1 / 2
     ]
     if not replaced:
-        return Settled(sources)
+        return FileHistory(sources)
     path = os.path.join(os.path.dirname(replaced[0].path), "part-*")
     earlier = [source for source in sources if source.path == path]
     version = max((source.version for source in earlier), default=0)

@@ -1,16 +1,18 @@
-"""Whether the rows that a rewritten file lacks were corrected, or have only left the file.
+"""Raw files that have changed: whether lost rows were corrected, and where a moved file now is.
 
 A file says what is true for the period in which it agrees with its last version. Rows that it
 lacks within that period are superseded. Those before it have rolled off, and those after it may
 still be on their way. In doubt a row stays in use, and no verdict deletes one.
 """
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pipeline.events.copies import numbered
+from transforms.storage.events import Source
 
 SHARED, SUPERSEDED, EARLIER, UNFINISHED = range(4)
 SUBSTANTIAL = 0.1  # of a usual day: fewer rows than this may be late or wrongly dated
@@ -18,7 +20,7 @@ _CHANCE = 0.001
 
 
 @dataclass(frozen=True)
-class Version:
+class FileVersion:
     """The rows of one version of a file."""
 
     day: np.ndarray
@@ -27,8 +29,8 @@ class Version:
 
 
 def fates(
-    old: Version,
-    new: Version,
+    old: FileVersion,
+    new: FileVersion,
     usual: float,
     strays: Collection[int],
     has_moved_on: bool,
@@ -86,7 +88,7 @@ def _substantial(day: np.ndarray, usual: float) -> np.ndarray:
     return days[rows >= SUBSTANTIAL * usual]
 
 
-def _agreement(old: Version, shared: np.ndarray, usual: float, enough: float) -> int | None:
+def _agreement(old: FileVersion, shared: np.ndarray, usual: float, enough: float) -> int | None:
     """The first time from which the new version holds most of the rest of that day.
 
     A day that was mended may have been mostly junk, so half of `enough` rows count as most.
@@ -100,7 +102,7 @@ def _agreement(old: Version, shared: np.ndarray, usual: float, enough: float) ->
 
 
 def _rolled_off(
-    old: Version,
+    old: FileVersion,
     shared: np.ndarray,
     lead: np.ndarray,
     start: int,
@@ -122,10 +124,34 @@ def _rolled_off(
     return bool((goes_on or is_window) and corrected_later ** lead.sum() < _CHANCE)
 
 
-def _restated(old: Version, new: Version) -> np.ndarray:
+def _restated(old: FileVersion, new: FileVersion) -> np.ndarray:
     """For versions that hardly share a row: the old days, if both are of one period and size."""
     first, last = np.quantile(old.time, [0.05, 0.95], method="nearest")
     inside = np.sum((new.time >= first) & (new.time <= last))
     has_times = bool(old.time.any())  # Without them, a file of other rows is another batch.
     is_same_period = has_times and inside > max(len(old.time), len(new.time)) / 2
     return np.isin(old.day, new.day) & is_same_period
+
+
+def moved(sources: list[Source], paths: set[str]) -> list[Source]:
+    """Gives each source whose file is not among `paths` the one new path that ends like its own.
+
+    A later rewrite of the file then still corrects it.
+    """
+    known = {source.path for source in sources}
+    gone, new = known - paths, paths - known
+    found: dict[str, str] = {}
+    for depth in range(max((path.count("/") for path in gone), default=0), 0, -1):
+        was, now = (
+            _by_ending(gone - found.keys(), depth),
+            _by_ending(new - {*found.values()}, depth),
+        )
+        found |= {was[end][0]: now[end][0] for end in was if len(was[end]) == len(now[end]) == 1}
+    return [replace(source, path=found.get(source.path, source.path)) for source in sources]
+
+
+def _by_ending(paths: Iterable[str], depth: int) -> dict[tuple[str, ...], list[str]]:
+    grouped = defaultdict(list)
+    for path in paths:
+        grouped[tuple(path.split("/")[-depth:])].append(path)
+    return grouped

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pipeline.events.copies import source_numbers
 from pipeline.events.swapped import erased_rows
 from pipeline.events.withdrawals import covered
-from pipeline.preprocess.work import Work
+from pipeline.events.work import Work
 from transforms.hashing import hash_rows
 from transforms.reading import Piece, ReadRows, SourceFile, day_of, dislikes, guests, read_log
 from transforms.storage.events import Rejects, Segment, Source, Totals

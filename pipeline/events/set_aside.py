@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.events import segments
-from pipeline.preprocess.work import Work
+from pipeline.events.work import Work
 from transforms.reading import SET_ASIDE, check_malformed
 from transforms.spreadsheet import write_csv
 from transforms.storage import files

@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from pipeline.events import rewrites
 from pipeline.events.segments import write_segment
-from pipeline.preprocess.work import Work
+from pipeline.events.work import Work
 from transforms.hashing import hash_rows
-from transforms.reading import stray_days
-from transforms.storage import delta
+from transforms.reading import delta, stray_days
 from transforms.storage.events import UNREAD, Segment, Source, State, Totals, added_up, rows_by_day
 from transforms.storage.manifest import summed
 
@@ -25,7 +24,7 @@ _ROW = pa.schema({"day": pa.int32(), "time": pa.int64(), "key": pa.uint64()})
 
 
 @dataclass(frozen=True)
-class Settled:
+class FileHistory:
     """All that the store holds of one path."""
 
     sources: list[Source]
@@ -33,30 +32,32 @@ class Settled:
     notes: list[str] = field(default_factory=list)
 
 
-def settle(versions: Iterable[tuple[bool, Source]], work: Work) -> Settled:
+def settle(versions: Iterable[tuple[bool, Source]], work: Work) -> FileHistory:
     """Takes what the store held of one path, and the parts that were read just now (True)."""
     versions = list(versions)
     stored = [source for is_read, source in versions if not is_read]
     parts = [source for is_read, source in versions if is_read]
     if not parts:
-        return Settled(stored)
+        return FileHistory(stored)
     new, others = _assembled(parts), [source for source in stored if not source.is_current]
     old = next((source for source in stored if source.is_current), None)
     if old is None:
-        return Settled([*others, replace(new, version=max((s.version for s in others), default=0))])
+        return FileHistory(
+            [*others, replace(new, version=max((s.version for s in others), default=0))]
+        )
     if new.table:  # Its deletion vector changed.
         new = replace(new, version=old.version + 1, withdrawn=old.withdrawn)
-        return Settled([*others, as_removed(old, new.table), new])
+        return FileHistory([*others, as_removed(old, new.table), new])
     if not new.rows_read:  # It may be about to be filled, or its day may have had no events.
         note = (
             f"{new.path} has no rows now. Its events are kept: `towerline withdraw` takes them out."
         )
         kept = replace(old, size=new.size, modified=new.modified)
-        return Settled([*others, kept], notes=[note] if old.segments and old.is_used else [])
+        return FileHistory([*others, kept], notes=[note] if old.segments and old.is_used else [])
     if old.size == UNREAD or old.totals == new.totals:
         new = replace(new, version=old.version, withdrawn=old.withdrawn)
         if not old.segments or old.totals == new.totals:
-            return Settled([*others, new])
+            return FileHistory([*others, new])
     return rewritten(old, replace(new, version=old.version + 1), others, work)
 
 
@@ -82,7 +83,7 @@ def _assembled(parts: list[Source]) -> Source:
     )
 
 
-def rewritten(old: Source, new: Source, others: list[Source], work: Work) -> Settled:
+def rewritten(old: Source, new: Source, others: list[Source], work: Work) -> FileHistory:
     """Keeps each old row that the new version lacks, in a source that says why it is gone."""
     reopened = [s for s in others if s.state == "unfinished" or _was_cut_short(s, old, new, work)]
     others = [source for source in others if source not in reopened]
@@ -106,7 +107,7 @@ def rewritten(old: Source, new: Source, others: list[Source], work: Work) -> Set
     ]
     if [(s.state, s.segments) for s in sources] == [("earlier", old.segments)]:
         sources = [replace(old, state="earlier", version=new.version)]  # With its rejected rows.
-    return Settled([*others, *sources, new], superseded, [_note(source) for source in sources])
+    return FileHistory([*others, *sources, new], superseded, [_note(source) for source in sources])
 
 
 def _note(source: Source) -> str:
@@ -160,13 +161,15 @@ def _size(segment: Segment) -> int:
     return sum(rows_by_day(segment.days).values())
 
 
-def rows_of(segments: Iterable[Segment], days: Totals, work: Work) -> rewrites.Version:
+def rows_of(segments: Iterable[Segment], days: Totals, work: Work) -> rewrites.FileVersion:
     tables = [_ROW.empty_table()]
     for segment in segments:
         if days.keys() & segment.days:
             rows = work.store.read(segment.file, _ROW.names)
             tables.append(rows.filter(np.isin(rows["day"].to_numpy(), list(days))))
-    return rewrites.Version(*(c.fill_null(0).to_numpy() for c in pa.concat_tables(tables).columns))
+    return rewrites.FileVersion(
+        *(c.fill_null(0).to_numpy() for c in pa.concat_tables(tables).columns)
+    )
 
 
 def _pairs(segments: Iterable[Segment], work: Work) -> int:

@@ -9,11 +9,11 @@ import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
 
 from pipeline.events.copies import numbered
+from pipeline.events.shuffle import Chunk, bounded, shuffling
+from pipeline.events.work import Work
 from pipeline.examples.loading import past_columns
-from pipeline.examples.shuffle import Chunk, bounded, shuffling
-from pipeline.examples.spans import Summary, write_span
-from pipeline.preprocess.plan import Layout
-from pipeline.preprocess.work import Work
+from pipeline.planning.plan import Layout
+from pipeline.planning.spans import Summary, write_span
 from transforms.arrays import groups, run_starts
 from transforms.histories import Histories, point_in_time
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.events.segments import Task, read_task
-from pipeline.examples.shuffle import Chunk, bounded, shuffling
-from pipeline.examples.spans import Summary
-from pipeline.preprocess.plan import Layout, task_size
-from pipeline.preprocess.work import Work
+from pipeline.events.shuffle import Chunk, bounded, shuffling
+from pipeline.events.work import Work
+from pipeline.planning.plan import Layout, task_size
+from pipeline.planning.spans import Summary
 from pipeline.tables.entities import Grown, distinct
 from transforms.arrays import groups, positions_in, whole
 from transforms.hashing import hash_column, mix

@@ -7,9 +7,9 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
+from pipeline.events.work import Work
 from pipeline.examples.buckets import Part, time_order
-from pipeline.examples.spans import write_span
-from pipeline.preprocess.work import Work
+from pipeline.planning.spans import write_span
 from transforms.arrays import runs, stable_order
 from transforms.histories import Histories
 from transforms.storage import files

@@ -4,9 +4,9 @@ import statistics
 from collections import Counter
 
 from pipeline.events import set_aside
-from pipeline.preprocess.inventory import in_use
-from pipeline.preprocess.plan import Plan
-from pipeline.preprocess.work import Work
+from pipeline.events.work import Work
+from pipeline.planning.inventory import in_use
+from pipeline.planning.plan import Plan
 from transforms.storage.events import Source, added_up, rows_by_day
 from transforms.storage.manifest import Manifest, StoredDay, day_name, summed
 

@@ -4,12 +4,12 @@ from collections import defaultdict
 
 from pipeline.events import set_aside
 from pipeline.events.dislikes import gather_dislikes
+from pipeline.events.work import Work
 from pipeline.examples.shards import Shard, WrittenSpan
-from pipeline.examples.spans import Summary, kept_parts
+from pipeline.planning.inventory import source_order
+from pipeline.planning.plan import Plan
+from pipeline.planning.spans import Summary, kept_parts
 from pipeline.preprocess import accounts
-from pipeline.preprocess.inventory import source_order
-from pipeline.preprocess.plan import Plan
-from pipeline.preprocess.work import Work
 from pipeline.tables.entities import Grown
 from transforms.reading import check_items_recur
 from transforms.storage.decisions import CATALOGUE, Held

@@ -14,13 +14,14 @@ from apache_beam.pvalue import AsList, AsSingleton
 from configs.errors import UserError
 from pipeline.checks import samples
 from pipeline.events import segments, sources
-from pipeline.examples import buckets, loading, shards, spans
-from pipeline.examples.spans import Summary
+from pipeline.events.work import Work
+from pipeline.examples import buckets, loading, shards
+from pipeline.planning import spans
+from pipeline.planning.inventory import take_inventory
+from pipeline.planning.plan import make_plan
+from pipeline.planning.spans import Summary
 from pipeline.preprocess import commit
-from pipeline.preprocess.inventory import take_inventory
-from pipeline.preprocess.plan import make_plan
 from pipeline.preprocess.status import Changes
-from pipeline.preprocess.work import Work
 from pipeline.tables.growth import GrowTable
 from transforms import holdout
 from transforms.reading import pieces

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from configs.config import Config
 from pipeline.events import set_aside
-from pipeline.events.review import review
 from pipeline.preprocess import folder, job
+from pipeline.preprocess.review import review
 from pipeline.preprocess.status import find_changes
 from pipeline.runner import beam_job, is_distributed
 from transforms import reading

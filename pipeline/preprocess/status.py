@@ -6,14 +6,13 @@ from configs.config import Config
 from configs.errors import UserError
 from configs.section import changed_keys, fingerprint
 from pipeline.events import blocklist
-from pipeline.events.moves import moved
+from pipeline.events.rewrites import moved
 from pipeline.events.sources import as_removed
 from pipeline.events.withdrawals import log_columns
+from pipeline.events.work import Work, entity_tables, features_of
 from pipeline.preprocess import folder
-from pipeline.preprocess.repair import started_again, unbuilt, unread, without_damage
-from pipeline.preprocess.work import Work, entity_tables, features_of
-from transforms.reading import NoFiles, SourceFile, guests, list_files
-from transforms.storage import delta
+from pipeline.preprocess.folder import started_again, unbuilt, unread, without_damage
+from transforms.reading import NoFiles, SourceFile, delta, guests, list_files
 from transforms.storage.events import UNREAD, Source
 from transforms.storage.manifest import Manifest
 from transforms.storage.store import Store

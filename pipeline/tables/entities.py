@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.examples.shuffle import Chunk
-from pipeline.examples.spans import Summary
-from pipeline.preprocess.work import Work, entity_tables
+from pipeline.events.shuffle import Chunk
+from pipeline.events.work import Work, entity_tables
+from pipeline.planning.spans import Summary
 from transforms.arrays import positions_in, whole
 from transforms.entities import BLANK, attribute_names
 from transforms.reading import check_catalogue_match

@@ -17,7 +17,7 @@ from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 
 from configs.errors import UserError
 from configs.sections.tables import Feature
-from pipeline.preprocess.work import Work, features_of
+from pipeline.events.work import Work, features_of
 from transforms.arrays import positions_in, whole
 from transforms.features.graph import Vocabulary, load_graph
 from transforms.features.inputs import OTHER_LENGTH, Tensors, graph_inputs
@@ -141,7 +141,12 @@ def _apply(rows: pa.Table, work: Work, table: str, graph: str) -> Tensors:
 
 
 def _count_tokens(
-    chunk: object, rows_of: Callable[[Any], pa.Table], work: Work, table: str, graph: str, _: object
+    chunk: object,
+    rows_of: Callable[[Any], pa.Table],
+    work: Work,
+    table: str,
+    graph: str,
+    _: object,
 ) -> pa.Table:
     """The last argument makes this step wait for the graph to be saved."""
     bags = _apply(rows_of(chunk), work, table, graph)

@@ -7,8 +7,8 @@ from apache_beam.pvalue import AsList, AsSingleton
 from configs.section import fingerprint
 from configs.sections.tables import Users
 from pipeline.events.segments import write_rejects
-from pipeline.examples.shuffle import Chunk, spilling
-from pipeline.preprocess.work import Work, entity_tables
+from pipeline.events.shuffle import Chunk, spilling
+from pipeline.events.work import Work, entity_tables
 from pipeline.tables import entities
 from transforms.hashing import hash_column
 from transforms.reading import read_entities

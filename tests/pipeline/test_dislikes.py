@@ -4,8 +4,8 @@ import json
 
 import pyarrow.parquet as pq
 
-from pipeline.events.decisions import withdraw
-from pipeline.events.erase import erase
+from pipeline.preprocess.decisions import withdraw
+from pipeline.preprocess.erase import erase
 from transforms.dataset import Dataset
 
 HEADER = ("user", "item", "time", "clicked", "rating")

@@ -7,8 +7,8 @@ import pytest
 
 from configs.errors import UserError
 from pipeline.checks.dates import RECENT_DAYS
-from pipeline.events import decisions
-from pipeline.events.erase import erase
+from pipeline.preprocess import decisions
+from pipeline.preprocess.erase import erase
 from pipeline.preprocess.status import pending
 from transforms import holdout
 from transforms.dataset import Dataset

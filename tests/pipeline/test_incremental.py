@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from configs.errors import UserError
-from pipeline.events.erase import erase
+from pipeline.preprocess.erase import erase
 from pipeline.preprocess.status import pending
 from transforms.dataset import Dataset
 from transforms.storage.store import read_table

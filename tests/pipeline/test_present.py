@@ -8,7 +8,7 @@ import pytest
 
 from configs.errors import UserError
 from pipeline.checks.present import HOUR, Clock, find_present
-from pipeline.events import decisions
+from pipeline.preprocess import decisions
 from pipeline.preprocess.status import pending
 from tests.pipeline.conftest import Event
 from transforms.dataset import Dataset

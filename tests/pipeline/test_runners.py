@@ -13,9 +13,9 @@ import yaml
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 
 from configs.errors import UserError
-from pipeline.examples import shuffle
+from pipeline.events import shuffle
+from pipeline.planning.plan import task_size
 from pipeline.preprocess import job, stage
-from pipeline.preprocess.plan import task_size
 from pipeline.preprocess.stage import preprocess
 from pipeline.preprocess.status import find_changes
 from pipeline.runner import LocalRunner, check_flags

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from pipeline.events import segments, sources
-from pipeline.events.moves import moved
-from pipeline.preprocess.inventory import take_inventory
+from pipeline.events.rewrites import moved
+from pipeline.planning.inventory import take_inventory
 from pipeline.preprocess.status import find_changes
 from transforms.reading import Piece, list_files
 from transforms.storage.manifest import Manifest

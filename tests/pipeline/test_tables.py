@@ -14,9 +14,9 @@ import pytest
 
 from configs.errors import UserError
 from configs.sections.tables import Items, Table
-from pipeline.events import decisions
+from pipeline.preprocess import decisions
 from transforms import reading
-from transforms.storage import delta
+from transforms.reading import delta
 
 
 def as_table(events):

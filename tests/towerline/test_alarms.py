@@ -9,8 +9,8 @@ import pytest
 import towerline
 from pipeline import __main__ as pipeline_command
 from pipeline import alarms
-from towerline.operations.work import Work, session
-from trainer.export.release.record import Export, Refusal
+from towerline.operations.work import StageRunner, session
+from trainer.records.export import Export, Refusal
 from transforms.storage import versions
 from transforms.storage.decisions import Held
 from transforms.storage.manifest import Manifest
@@ -85,7 +85,7 @@ def test_a_refusal_and_a_new_hold_are_both_told(command, copy, copied_run, monke
         hold(copied_run, 13)
         raise towerline.PublishRefused("Not published: it is worse.")
 
-    monkeypatch.setattr(Work, "run", hold_and_refuse)
+    monkeypatch.setattr(StageRunner, "run", hold_and_refuse)
     code, _, messages = command("run", *copy)
     assert code == 3 and "it is worse" in messages and "It is odd" in messages
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import towerline
-from trainer.training import status as training
-from trainer.training.record import TrainingRecord
-from trainer.training.resuming.changes import changed_days
+from trainer.records.changes import changed_days
+from trainer.records.training import TrainingRecord
+from trainer.status import training_start
 from transforms.dataset import Dataset
 from transforms.storage import versions
 
@@ -112,7 +112,7 @@ def test_a_rollback_lasts(command, project, later_days):
 
     project.deliver(14, later_days[14])
     towerline.preprocess(project.config)
-    start = training.start(project.config, Dataset.open(project.output))
+    start = training_start(project.config, Dataset.open(project.output))
     assert days(project)[-2:] == [12, 14] and start.reason == "the data changed"
     assert start.checkpoint.days == first.days
 
@@ -130,7 +130,7 @@ def test_a_rewritten_day_is_learned_or_unlearned(project, rewritten, is_unlearne
     project.deliver(11, rewritten(project.day(11)))
     towerline.preprocess(project.config)
     dataset = Dataset.open(project.output)
-    start = training.start(project.config, dataset)
+    start = training_start(project.config, dataset)
     if is_unlearned:
         assert start == (None, "events of 2024-01-11 must be unlearned")
     else:

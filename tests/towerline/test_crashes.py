@@ -14,7 +14,7 @@ import towerline
 from benchmarks.crashes import checks, victim
 from configs.errors import UserError
 from pipeline.runner import beam_job
-from trainer.training.record import TrainingRecord
+from trainer.records.training import TrainingRecord
 from transforms.runtime.exits import storage_errors
 
 

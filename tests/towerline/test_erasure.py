@@ -15,9 +15,9 @@ from pipeline.events.blocklist import Blocklist
 from pipeline.events.swapped import erased_rows
 from trainer.export.assembly import assemble
 from trainer.export.release import publishing
-from trainer.export.release.record import Export
-from trainer.training.record import TrainingRecord
-from trainer.training.resuming import checkpoints
+from trainer.records import checkpoints
+from trainer.records.export import Export
+from trainer.records.training import TrainingRecord
 from transforms.dataset import Dataset
 from transforms.hashing import hash_column
 from transforms.storage import versions

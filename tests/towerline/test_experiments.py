@@ -9,7 +9,7 @@ import towerline
 from towerline.experiments.split import split
 from towerline.experiments.trials import tried
 from towerline.terminal import show_comparison
-from trainer.evaluation.record import MODEL, Evaluation
+from trainer.records.evaluation import MODEL, Evaluation
 from transforms.storage.lock import locked
 
 CUTOFF = "2024-01-11"

@@ -6,9 +6,9 @@ import yaml
 
 from configs.config import Config
 from configs.errors import UserError
-from configs.keys import keys
 from configs.loading import MAX_BYTES, absolute, load
 from configs.reference import reference
+from configs.section import keys
 
 LOG = "log: {path: logs/*.csv, user: u, item: i}\n"
 VALID = LOG + "output: out\n"

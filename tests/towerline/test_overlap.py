@@ -12,8 +12,8 @@ import pytest
 import towerline
 from towerline.operations import second_process
 from towerline.simulate import simulate
-from trainer.evaluation.record import Evaluation
 from trainer.evaluation.stage import evaluate
+from trainer.records.evaluation import Evaluation
 from transforms.storage.lock import locked
 
 # The command, where preprocessing first prints its process, and then does as it is told.

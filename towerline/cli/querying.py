@@ -80,7 +80,7 @@ def similar(
         )
     _show(recommender.similar(item, k), as_json)
     if config.similar.labels and not as_json:
-        from trainer.similar.raw import cooccurring
+        from trainer.similar.lists import cooccurring
 
         show("By raw co-occurrence:")
         show_table(

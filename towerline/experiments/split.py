@@ -14,8 +14,8 @@ from configs.config import Config
 from configs.errors import UserError
 from configs.loading import absolute
 from pipeline.events.blocklist import Blocklist
-from pipeline.preprocess.work import Work
-from trainer.evaluation.queries import Queries, held_out
+from pipeline.events.work import Work
+from trainer.inputs.queries import Queries, held_out
 from transforms import reading
 from transforms.arrays import positions_in
 from transforms.columns import Catalogue

@@ -13,12 +13,12 @@ from configs.loading import load
 from towerline.access import ConfigLike, loaded
 from towerline.experiments.split import Cutoff, Split, TestFile, split
 from towerline.stages import require_data
-from trainer.evaluation.intervals import Bootstrap
 from trainer.evaluation.metrics import askers, gains
-from trainer.evaluation.record import MODEL, Evaluation
 from trainer.evaluation.stage import measure, model_ranks
+from trainer.ops.intervals import Bootstrap
+from trainer.records.evaluation import MODEL, Evaluation
+from trainer.records.snapshot import Snapshot, Trial
 from trainer.status import evaluation_pending
-from trainer.training.checkpoint.snapshot import Snapshot, Trial
 from transforms.runtime.environment import check_keras
 from transforms.runtime.exits import storage_errors
 from transforms.runtime.progress import say

@@ -7,12 +7,12 @@ from configs.config import Config
 from configs.errors import Rejected, UserError
 from towerline.access import ConfigLike, loaded
 from towerline.operations.work import STAGES, Done, served_lag
-from trainer.evaluation.intervals import Estimate
-from trainer.evaluation.record import Evaluation
-from trainer.export.release.record import Export
+from trainer.ops.intervals import Estimate
+from trainer.records.evaluation import Evaluation
+from trainer.records.export import Export
+from trainer.records.training import TrainingRecord
 from trainer.settings import config_fingerprint
 from trainer.status import evaluation_pending, refusal
-from trainer.training.record import TrainingRecord
 from transforms.reading import day_of
 from transforms.runtime.exits import storage_errors
 from transforms.storage import versions

@@ -5,14 +5,14 @@ import os
 from collections.abc import Sequence
 
 from configs.errors import PublishRefused, UserError
-from pipeline.events import decisions
-from pipeline.events.erase import erase as erase_events
+from pipeline.preprocess import decisions
+from pipeline.preprocess.erase import erase as erase_events
 from towerline.access import ConfigLike, writing
-from towerline.operations.work import Done, Work, session
+from towerline.operations.work import Done, StageRunner, session
 from trainer.export.release import publishing
 from trainer.export.release import rollback as rolling_back
-from trainer.export.release.record import Export
-from trainer.training.record import TrainingRecord
+from trainer.records.export import Export
+from trainer.records.training import TrainingRecord
 from transforms.runtime.progress import say
 from transforms.storage import versions
 
@@ -89,7 +89,7 @@ def rollback(config: ConfigLike) -> Export:
             reason = f"The model that learned it was rolled back to version {target.version}."
             decisions.hold(config, days, reason)
         served = rolling_back.roll_back(config, target, days)
-        Work(config, ()).do("report")
+        StageRunner(config, ()).do("report")
         return served
 
 
@@ -122,7 +122,7 @@ def erase(config: ConfigLike, users: Sequence[str], beam_flags: Sequence[str] = 
     say(f"Erased from {work.config.output}. Your own log files are as they were.")
 
 
-def _renew(work: Work, remedy: str, reason: str) -> None:
+def _renew(work: StageRunner, remedy: str, reason: str) -> None:
     """Reads no new log file, so that a malformed one cannot stop a remedy."""
     work.done[remedy] = reason
     if TrainingRecord.latest(work.config.output) or Export.latest(work.config.output):

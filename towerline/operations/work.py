@@ -19,16 +19,17 @@ from towerline.access import ConfigLike, writing
 from towerline.operations import second_process
 from towerline.report import status as reporting
 from trainer.evaluation.stage import evaluate, store
-from trainer.export.release.record import Export, Refusal
+from trainer.records.export import Export, Refusal
+from trainer.records.training import TrainingRecord
 from trainer.status import (
     check_export,
     check_labels,
     evaluation_pending,
     export_pending,
     similarity_pending,
+    training_pending,
+    training_start,
 )
-from trainer.training import status as training
-from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 from transforms.storage import files
@@ -42,7 +43,7 @@ LEAST_EVENTS = 50_000  # A smaller log is evaluated before a process could start
 MOST_ITEMS = 300_000  # A larger catalogue needs too much memory for two stages at once.
 
 
-class Work:
+class StageRunner:
     """The stages of one command."""
 
     def __init__(self, config: Config, beam_flags: Sequence[str]) -> None:
@@ -79,7 +80,7 @@ class Work:
     def renew_model(self) -> None:
         """Every stage that follows preprocessing."""
         later = [stage.name for stage in STAGES if stage.needs]
-        if not (training.pending(self.config) and _evaluates_apart(self.config)):
+        if not (training_pending(self.config) and _evaluates_apart(self.config)):
             return self.do(*later)
         # It starts now, so that its imports are done in time. The run takes longer, so goes first.
         work = partial(evaluate, self.config)
@@ -92,7 +93,7 @@ class Work:
         """Brings the model up to an edited catalogue, and reads no new log file."""
         with self._announced("preprocess", "the items table changed"):
             self._preprocess(read_log=False)
-        if training.pending(self.config):
+        if training_pending(self.config):
             self.do("train", "evaluate")
 
     @contextmanager
@@ -117,7 +118,7 @@ class Work:
         from pipeline.jobs.cooccurrence import count_neighbours
         from trainer.training.stage import train
 
-        if training.start(self.config, Dataset.open(self.config.output)).checkpoint is None:
+        if training_start(self.config, Dataset.open(self.config.output)).checkpoint is None:
             count_neighbours(self.config, self.beam_flags)
         train(self.config)
 
@@ -149,18 +150,20 @@ class Stage:
     name: str
     needs: tuple[str, ...]  # the stages whose output it reads
     pending: Callable[[Config], str | None]  # why it must run, or None
-    work: Callable[[Work], None]
+    work: Callable[[StageRunner], None]
     check: Callable[[Config], None] = lambda _: None  # raises a mistake before any long work
 
 
 _MODEL = ("preprocess", "train")
 STAGES = (
-    Stage("preprocess", (), preprocessing.pending, Work._preprocess),
-    Stage("train", ("preprocess",), training.pending, Work._train),
-    Stage("evaluate", _MODEL, evaluation_pending, Work._evaluate),
-    Stage("similar", _MODEL, similarity_pending, Work._similar, check_labels),
-    Stage("export", (*_MODEL, "similar"), export_pending, Work._export, check_export),
-    Stage("report", (*_MODEL, "evaluate", "similar", "export"), reporting.pending, Work._report),
+    Stage("preprocess", (), preprocessing.pending, StageRunner._preprocess),
+    Stage("train", ("preprocess",), training_pending, StageRunner._train),
+    Stage("evaluate", _MODEL, evaluation_pending, StageRunner._evaluate),
+    Stage("similar", _MODEL, similarity_pending, StageRunner._similar, check_labels),
+    Stage("export", (*_MODEL, "similar"), export_pending, StageRunner._export, check_export),
+    Stage(
+        "report", (*_MODEL, "evaluate", "similar", "export"), reporting.pending, StageRunner._report
+    ),
 )
 
 
@@ -184,10 +187,10 @@ def session(
     config: ConfigLike,
     beam_flags: Sequence[str] = (),
     lag: Callable[[Config], str | None] = lambda _: None,
-) -> Iterator[Work]:
+) -> Iterator[StageRunner]:
     """Holds the lock for a command's stages, and ends by saying what data is held."""
     with writing(config, beam_flags) as config:
-        work = Work(config, beam_flags)
+        work = StageRunner(config, beam_flags)
         try:
             with alarms.raised(config, lag):
                 yield work

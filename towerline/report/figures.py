@@ -4,7 +4,7 @@ from datetime import date
 
 from towerline.report.plots import Line, agreement_plot, line_plot
 from towerline.report.results import Results
-from trainer.training.record import Daily, Point
+from trainer.records.training import Daily, Point
 
 PHASES = {"train": "Epochs", "finish": "Newest days", "update": "Daily updates"}
 

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from configs.config import Config
 from towerline.report.results import Results
 from towerline.report.status import paths
-from trainer.evaluation.examples import LINES, names
+from trainer.evaluation.stage import LINES, names
 from trainer.similar import lists
 from transforms.dataset import Dataset
 from transforms.storage import files

@@ -5,12 +5,12 @@ from typing import Self
 from pydantic import BaseModel
 
 from configs.config import Config
-from trainer.evaluation.record import Evaluation
-from trainer.export.release.record import Export
+from trainer.records.evaluation import Evaluation
+from trainer.records.export import Export
+from trainer.records.similarity import Similarity
+from trainer.records.training import Daily, Point, TrainingRecord
 from trainer.settings import Settings
-from trainer.similar.record import Similarity
 from trainer.status import evaluation_pending, refusal, similarity_pending
-from trainer.training.record import Daily, Point, TrainingRecord
 from transforms.storage.manifest import Manifest
 from transforms.storage.records import Record
 

@@ -12,7 +12,7 @@ from configs.errors import UserError
 from towerline.serve.signals import stop_on_kill
 from trainer.export.release import deployment
 from trainer.export.release.deployment import GRPC_PORT, MODEL_NAME, MOUNT, REST_PORT
-from trainer.export.release.record import Export
+from trainer.records.export import Export
 from transforms.runtime.progress import say
 from transforms.storage import versions
 

@@ -15,10 +15,10 @@ import orjson
 import tensorflow as tf
 
 from configs.errors import UserError
-from towerline.serve.version import DEFAULT_SIGNATURE, MAX_RANK, MAX_VALUES, Version, check_size
+from towerline.serve.version import DEFAULT_SIGNATURE, MAX_RANK, MAX_VALUES, Servable, check_size
 
 
-def predict(version: Version, body: bytes) -> bytes:
+def predict(version: Servable, body: bytes) -> bytes:
     request = _parsed(body)
     signature = request.get("signature_name", "")
     if not isinstance(signature, str):

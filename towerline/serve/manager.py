@@ -7,7 +7,7 @@ import time
 import weakref
 
 from configs.errors import UserError
-from towerline.serve.version import Version
+from towerline.serve.version import Servable
 from trainer.export.release.deployment import MODEL_NAME
 from transforms.runtime.progress import say
 from transforms.storage import versions
@@ -22,11 +22,11 @@ class NotFound(UserError):
 class Manager:
     def __init__(self, output: str) -> None:
         self._output = output
-        self._current = versions.load_newest(output, Version.load)
+        self._current = versions.load_newest(output, Servable.load)
         self._failed: tuple[int | None, float] = (None, -RETRY_SECONDS)
         say(f"Loaded version {self._current.number}.")
 
-    def find(self, name: str, number: int | None = None, label: str | None = None) -> Version:
+    def find(self, name: str, number: int | None = None, label: str | None = None) -> Servable:
         """A request keeps the version that it is given until it has its answer."""
         current = self._current
         if name != MODEL_NAME:
@@ -45,7 +45,7 @@ class Manager:
             if newest == self._current.number or self._failed_lately(newest):
                 return
             folder = versions.path(self._output, newest)
-            old, self._current = weakref.ref(self._current), Version.load(folder)
+            old, self._current = weakref.ref(self._current), Servable.load(folder)
         except Exception as error:  # Whatever is wrong with the folder, the old version can answer.
             if not self._failed_lately(newest):
                 say(f"Version {self._current.number} stays, as no newer one loads: {error}")
@@ -58,7 +58,7 @@ class Manager:
         return self._failed[0] == number and time.monotonic() < self._failed[1] + RETRY_SECONDS
 
 
-def _free(old: weakref.ref[Version]) -> None:
+def _free(old: weakref.ref[Servable]) -> None:
     """A graph is full of cycles, so only the collector frees it, once its last request is over."""
     for _ in range(20):
         was_held = old() is not None

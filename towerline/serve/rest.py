@@ -12,7 +12,7 @@ from google.protobuf.json_format import MessageToDict
 from configs.errors import UserError
 from towerline.serve import json_tensors
 from towerline.serve.manager import Manager, NotFound
-from towerline.serve.version import MAX_BYTES, Version
+from towerline.serve.version import MAX_BYTES, Servable
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _MODEL = "/v1/models/{name:[^/:]+}"
@@ -21,7 +21,7 @@ _as_json = partial(MessageToDict, always_print_fields_with_no_presence=True)
 
 
 def application(manager: Manager, workers: Executor, on_loopback: bool) -> web.Application:
-    def version(request: web.Request) -> Version:
+    def version(request: web.Request) -> Servable:
         path = request.match_info
         number = int(path["number"]) if "number" in path else None
         return manager.find(path["name"], number, path.get("label"))

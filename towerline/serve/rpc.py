@@ -18,7 +18,7 @@ from tensorflow_serving.apis.predict_pb2 import PredictRequest, PredictResponse
 
 from configs.errors import UserError
 from towerline.serve.manager import Manager, NotFound
-from towerline.serve.version import DEFAULT_SIGNATURE, MAX_BYTES, Version, check_size
+from towerline.serve.version import DEFAULT_SIGNATURE, MAX_BYTES, Servable, check_size
 
 # Serving answers in these typed fields, which clients read, and not in `tensor_content`.
 _FIELDS = {tf.string: "string_val", tf.float32: "float_val", tf.int32: "int_val"}
@@ -70,7 +70,7 @@ class _Service(predictions.PredictionServiceServicer, models.ModelServiceService
             return version.status()
 
     @contextmanager
-    def _version(self, spec: ModelSpec, context: grpc.ServicerContext) -> Iterator[Version]:
+    def _version(self, spec: ModelSpec, context: grpc.ServicerContext) -> Iterator[Servable]:
         """The version that a request names. A mistake inside the block ends the call."""
         try:
             number = spec.version.value if spec.HasField("version") else None

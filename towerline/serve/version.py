@@ -26,7 +26,7 @@ MAX_VALUES = 2_000_000
 """In one input, or in one output. A small request can ask for a huge answer."""
 
 
-class Version:
+class Servable:
     def __init__(self, number: int, published: Published) -> None:
         self.number, self._call, self._model = number, published.call, published.model
         for described in (self._model.signatures, self._model.specs):

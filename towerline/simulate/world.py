@@ -13,7 +13,7 @@ HOUR, DAY = 3_600, 86_400
 SECONDS_APART = 20  # Between the events of a visit.
 
 
-class Events(NamedTuple):
+class SimulatedDay(NamedTuple):
     """One day's rows, in order of time."""
 
     user: np.ndarray
@@ -91,7 +91,7 @@ class World:
             moving = wanted[random.random(len(wanted)) < self.scenario.drift]
             weights[moving] = weights[random.permutation(moving)]
 
-    def days(self) -> Iterator[Events]:
+    def days(self) -> Iterator[SimulatedDay]:
         scenario = self.scenario
         random, habit = (np.random.default_rng([scenario.seed, stream]) for stream in (2, 4))
         funnel = Funnel(scenario.users, scenario.topics_each)
@@ -123,7 +123,7 @@ class World:
             if pantry:
                 returns = habit.random(chosen.sum()) < scenario.repeats
                 item[chosen] = pantry.repeated(user[chosen], item[chosen], returns, habit)
-            yield Events(user, item, second, visit + ends[day], chosen, purchase)
+            yield SimulatedDay(user, item, second, visit + ends[day], chosen, purchase)
 
     def _items(
         self, topic: np.ndarray, second: np.ndarray, luck: np.ndarray, weights: np.ndarray

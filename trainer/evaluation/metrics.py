@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from trainer.evaluation.intervals import Bootstrap, Estimate
-from trainer.evaluation.queries import Queries
-from trainer.evaluation.record import Lead, Reach, Slice
+from trainer.inputs.queries import Queries
+from trainer.ops.intervals import Bootstrap, Estimate
+from trainer.records.evaluation import Lead, Reach, Slice
 
 HISTORY_LENGTHS = {"0": 0, "1 to 4": 1, "5 to 19": 5, "20 to 99": 20, "100 or more": 100}
 

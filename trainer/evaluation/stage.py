@@ -1,5 +1,6 @@
 """Scores the model, as it was before it learned the held-out events, beside the baselines."""
 
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
@@ -9,24 +10,25 @@ from configs.config import Config
 from trainer.evaluation import metrics
 from trainer.evaluation.baselines import baseline_lists
 from trainer.evaluation.baselines.log import TrainingLog
-from trainer.evaluation.examples import examples
-from trainer.evaluation.intervals import Bootstrap
-from trainer.evaluation.lists import Lister, inner_products, ranks_in
-from trainer.evaluation.ranking import ranks
-from trainer.evaluation.record import FIRST_STAGE, MODEL, Evaluation
-from trainer.status import evaluation_inputs
-from trainer.training import status as training_status
-from trainer.training.checkpoint.snapshot import Snapshot
+from trainer.inputs.queries import Queries
+from trainer.ops.intervals import Bootstrap
+from trainer.ranking.exact import Lister, inner_products, ranks, ranks_in
+from trainer.records.evaluation import FIRST_STAGE, MODEL, Evaluation, Example
+from trainer.records.snapshot import Snapshot
+from trainer.status import current_training, evaluation_inputs
+from transforms.columns import Catalogue
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 
 LISTED_USERS = 1000
 PLOTTED_FREQUENCIES = 1000
+EXAMPLES = 4
+LINES = 5
 
 
 def evaluate(config: Config) -> Evaluation:
     """Measures the newest model. It writes no file, so a second process can do it."""
-    training = training_status.current(config)
+    training = current_training(config)
     dataset, cutoffs = Dataset.open(config.output), sorted(set(config.evaluate.k))
     found = measure(dataset, training.snapshot(), cutoffs, config.exclude_seen, config.seed)
     found.fingerprint = evaluation_inputs(config, training)
@@ -144,3 +146,28 @@ def _frequencies(counted: np.ndarray, estimated: np.ndarray) -> list[tuple[float
     items = items[np.argsort(-counted[items], kind="stable")]
     picked = items[np.unique(np.geomspace(1, len(items), PLOTTED_FREQUENCIES).astype(int)) - 1]
     return list(zip(counted[picked].tolist(), estimated[picked].tolist(), strict=True))
+
+
+def examples(
+    catalogue: Catalogue, queries: Queries, lists: np.ndarray, ranks: np.ndarray, depth: int
+) -> list[Example]:
+    """The first queries that have something to go on, whether or not the model got them right."""
+    splits, histories = queries.histories(LINES)
+    blank = (np.diff(splits) == 0) & (queries.seed_item < 0)
+    return [
+        Example(
+            history=names(catalogue, histories[splits[row] : splits[row + 1]][::-1]),
+            seed_item=next(iter(names(catalogue, queries.seed_item[[row]])), None),
+            target=names(catalogue, queries.item[[row]])[0],
+            rank=ranks[row] if ranks[row] <= depth else None,
+            recommended=names(catalogue, lists[row, :LINES]),
+        )
+        for row in np.argsort(blank, kind="stable")[:EXAMPLES]
+    ]
+
+
+def names(catalogue: Catalogue, items: np.ndarray) -> list[str]:
+    """Titles, or ids where there are none. A shared title gets its id too. Padding is left out."""
+    pairs = [(catalogue.titles[i].as_py(), catalogue.ids[i].as_py()) for i in items[items >= 0]]
+    uses = Counter(title for title, _ in set(pairs) if title)
+    return [f"{title} ({id})" if uses[title] > 1 else title or id for title, id in pairs]

@@ -6,35 +6,34 @@ import numpy as np
 import pyarrow as pa
 
 from configs.config import Config
-from trainer.evaluation.queries import Queries
 from trainer.export import warmup
 from trainer.export.filters import attributes
 from trainer.export.filters.inverted import InvertedIndex
 from trainer.export.graph import exporting
 from trainer.export.index import layout
 from trainer.export.index.choice import Demand, Tuning, first_choice, tune
-from trainer.export.index.exact import Index, Vectors
+from trainer.export.index.exact import SearchIndex, Vectors
 from trainer.export.index.leaves import LeafIndex
-from trainer.export.model.dislikes import Dislikes
-from trainer.export.model.pasts import StoredPasts
 from trainer.export.model.ranking import ServedRanker
 from trainer.export.model.retriever import Retriever
 from trainer.export.model.saving import save
-from trainer.export.model.signatures import Model
+from trainer.export.model.signatures import ServedModel
+from trainer.export.model.users import Dislikes, StoredPasts
 from trainer.export.release import gate
 from trainer.export.release.expected import Expected, exact_lists
 from trainer.export.release.publishing import WITHHELD, withheld_lines
 from trainer.export.requests import Names, sample, seen
-from trainer.inputs.held_out import model_inputs
+from trainer.inputs.history import model_inputs
+from trainer.inputs.queries import Queries
 from trainer.model.frozen import FrozenTowers, load_model
 from trainer.ranking.context import OWN_EVENTS
 from trainer.ranking.offline import as_query
 from trainer.ranking.rules import Found
 from trainer.ranking.scorer import SecondStage
+from trainer.records.snapshot import all_pasts
+from trainer.records.training import TrainingRecord
 from trainer.similar import lists
-from trainer.training import status
-from trainer.training.checkpoint.settled import all_pasts
-from trainer.training.record import TrainingRecord
+from trainer.status import current_training
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
 from transforms.features.graph import FeatureTransform
@@ -61,7 +60,7 @@ def assemble(
 
     Returns only what the gate and the record need, so that the model leaves memory.
     """
-    k, training = config.index.k, training or status.current(config)
+    k, training = config.index.k, training or current_training(config)
 
     with exporting(), temporary.folder() as assets:
         is_exact = first_choice(config.index, int(catalogue.active.sum())) == "exact"
@@ -106,7 +105,7 @@ def assemble(
         transforms = {table: FeatureTransform(dataset, table) for table in tables}
         can_dislike = config.log.dislike or config.log.where or config.log.reward
         dislikes = Dislikes(Path(assets)) if can_dislike else None
-        model = Model(
+        model = ServedModel(
             towers,
             transforms,
             ranker,
@@ -149,7 +148,7 @@ def _from_log(
 def _retriever(
     config: Config,
     catalogue: Catalogue,
-    index: Index,
+    index: SearchIndex,
     vectors: Vectors,
     tuning: Tuning,
     assets: Path,

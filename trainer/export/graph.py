@@ -10,8 +10,8 @@ from typing import TypeVar
 
 import tensorflow as tf
 
-from trainer.ops.graphs import unoptimised
 from trainer.ops.ranges import flat
+from trainer.ops.runtime import unoptimised
 from trainer.ranking.rules import NO_SCORE, NOBODY, Found
 
 IN_ORDER = "SINGLE_THREADED_EXECUTOR"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from trainer.evaluation.queries import Queries, held_out
+from trainer.inputs.queries import Queries, held_out
 from transforms.arrays import windows
 from transforms.columns import Bags
 from transforms.dataset import Dataset

@@ -9,19 +9,20 @@ from configs.config import Config
 from configs.errors import PublishRefused, UserError
 from trainer.export.assembly import assemble
 from trainer.export.release import gate, publishing, quality
-from trainer.export.release.record import Export, Refusal, Search
 from trainer.export.requests import Names
+from trainer.records import checkpoints
+from trainer.records.export import Export, Refusal, Search
+from trainer.records.training import TrainingRecord
 from trainer.status import (
     SURPLUS,
     check_export,
+    current_training,
     export_inputs,
     export_pending,
     needs_only_a_copy,
     similarity_pending,
+    training_pending,
 )
-from trainer.training import status as training_status
-from trainer.training.record import TrainingRecord
-from trainer.training.resuming import checkpoints
 from trainer.training.stage import without_erased
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
@@ -50,7 +51,7 @@ def export(config: Config) -> None:
     if pending == SURPLUS:
         return publishing.tidy(config)
     dataset = Dataset.open(config.output)
-    if reason := training_status.pending(config) or similarity_pending(config):
+    if reason := training_pending(config) or similarity_pending(config):
         raise UserError(f"Cannot export yet: {reason}. Run `towerline run`.")
     is_restock = served and needs_only_a_copy(config, served)
     if served and is_restock and publishing.covers_catalogue(config.output, served, dataset):
@@ -86,7 +87,7 @@ def replace_if_erased(config: Config) -> None:
             catalogue = publishing.still_listed(output, served, dataset.catalogue())
             training = without_erased(output, dataset, old)
             contenders.append(Contender(training, catalogue, SAME_MODEL.format(served.version)))
-    if not training_status.pending(config):
+    if not training_pending(config):
         contenders.append(_latest(config, dataset, ONLY_MODEL.format(served.version)))
     exact = config.model_copy(update={"index": config.index.model_copy(update={"kind": "exact"})})
     for contender, settings in product(contenders, (config, exact)):
@@ -95,7 +96,7 @@ def replace_if_erased(config: Config) -> None:
 
 
 def _latest(config: Config, dataset: Dataset, why_uncompared: str = FIRST_MODEL) -> Contender:
-    return Contender(training_status.current(config), dataset.catalogue(), why_uncompared)
+    return Contender(current_training(config), dataset.catalogue(), why_uncompared)
 
 
 def _publish(config: Config, dataset: Dataset, contender: Contender, rival: Export | None) -> None:

@@ -9,7 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
-from trainer.model.noise import Noise
+from trainer.inputs.batch import QueryInputs, Ragged
+from trainer.inputs.queries import Queries
+from trainer.ops.noise import Noise
 from trainer.ops.ranges import pairs, ranges, row_ids, unpaired
 
 PAST_ITEMS = 1000  # the most distinct items that a query reads
@@ -59,7 +61,7 @@ class Latest(NamedTuple):
     age: tf.Tensor  # how many of its row's events follow an event
 
 
-class Past(NamedTuple):
+class DistinctPast(NamedTuple):
     """The distinct items that each query's user had, or an even sample of them, flat."""
 
     items: tf.Tensor
@@ -95,7 +97,7 @@ class History(NamedTuple):
         start, stop = self._firsts()
         return tf.cast(stop - start, tf.float32)
 
-    def past(self, noise: Noise | None = None) -> Past:
+    def past(self, noise: Noise | None = None) -> DistinctPast:
         """The distinct items. With `noise`, each draw comes from a stretch of them of its own."""
         start, stop = self._firsts()
         sizes = self.distinct_counts()
@@ -109,8 +111,22 @@ class History(NamedTuple):
             place = tf.cast(turn, tf.float32) + 0.999 * noise.uniform(tf.shape(row))
             offset = tf.cast(place * tf.gather(sizes / tf.maximum(draws, 1), row), tf.int32)
             at = tf.gather(start, row) + offset
-        return Past(tf.gather(self.events.firsts, at), row, sizes)
+        return DistinctPast(tf.gather(self.events.firsts, at), row, sizes)
 
     def _firsts(self, most: int = PAST_ITEMS) -> tuple[tf.Tensor, tf.Tensor]:
         start, stop = (tf.gather(self.events.firsts_before, at) for at in (self.start, self.stop))
         return tf.maximum(start, stop - most), stop
+
+
+def model_inputs(queries: Queries) -> tuple[QueryInputs, Events]:
+    starts = np.unique(queries.past_starts)
+    lengths = np.diff(starts, prepend=0, append=len(queries.past_items))
+    owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    events = Events.of_log(owners, queries.past_items.astype(np.int32), queries.past_types)
+    columns = (queries.user, queries.seed_item, queries.past_starts, queries.past_ends)
+    context = QueryInputs.of_strangers(len(queries))[-2:]
+    if bags := queries.context:
+        splits = bags.splits.astype(np.int32)
+        context = Ragged(splits, bags.values), Ragged(splits, bags.weights)
+    user, seed_item, start, stop = (column.astype(np.int32) for column in columns)
+    return QueryInputs(user, seed_item, start, stop, *context), events

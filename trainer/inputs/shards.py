@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from trainer.inputs.targets import is_target
+from trainer.inputs.queries import is_target
 from trainer.settings import Settings
 from transforms import examples
 from transforms.dataset import Dataset

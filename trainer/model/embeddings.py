@@ -6,10 +6,9 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from trainer.model.noise import Noise
-from trainer.model.variables import Derived, untrained
-from trainer.ops.ranges import pairs, ranges, row_ids, unpaired
-from trainer.ops.sums import row_sums
+from trainer.ops.noise import Noise
+from trainer.ops.ranges import pairs, ranges, row_ids, row_sums, unpaired
+from trainer.ops.variables import Derived, untrained
 from trainer.settings import Settings
 from transforms.columns import Bags, Entities
 
@@ -22,7 +21,7 @@ def id_hashes(ids: tf.Tensor | pa.Array) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(tf.convert_to_tensor(strings, tf.string), (1 << 63) - 1)
 
 
-class Table(tf.keras.layers.Layer):
+class EmbeddingTable(tf.keras.layers.Layer):
     """A layer around an embedding table, of which a training step updates only the rows it read.
 
     A row's random start depends on the seed, the name and its position alone, so that the table
@@ -38,7 +37,7 @@ class Table(tf.keras.layers.Layer):
         self.table = tf.Variable(start)
 
 
-class BagEmbedding(Table):
+class BagEmbedding(EmbeddingTable):
     """A weighted sum of embeddings: every kind of feature, from a category to a price, is one."""
 
     def __init__(self, name: str, size: int, settings: Settings) -> None:
@@ -69,7 +68,7 @@ class StoredFeatures(Derived):
         return splits, tf.gather(self.values, at), tf.gather(self.weights, at)
 
 
-class EntityEmbedding(Table):
+class EntityEmbedding(EmbeddingTable):
     """The input vector of a user or an item: its id's row plus its features.
 
     The table holds the hashed rows and then one row for each identity, so it grows at the end.

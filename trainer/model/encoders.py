@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from trainer.inputs.history import Latest, Past
-from trainer.ops.ranges import column
-from trainer.ops.sums import row_sums
+from trainer.inputs.history import DistinctPast, Latest
+from trainer.ops.ranges import column, row_sums
 
 # An event's weight in a pool starts as (1 + events since) ** −rate, and is then learned.
 DECAY_RATES = (2.0, 1.0, 0.3)
@@ -19,7 +18,7 @@ class EmbeddedHistory:
 
     vectors: tf.Tensor  # [n, d]
     latest: Latest
-    past: Past
+    past: DistinctPast
     length: int  # the most events that a query has in `latest`
 
     @property

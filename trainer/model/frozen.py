@@ -11,9 +11,9 @@ from trainer.model.encoders import EmbeddedHistory
 from trainer.model.lookup import FrozenTable
 from trainer.model.query import InputSizes, Query, Tokens, with_trend
 from trainer.model.two_tower import TwoTower, item_outputs
-from trainer.training import status
-from trainer.training.checkpoint.weights import read_weights, restore_model
-from trainer.training.record import TrainingRecord
+from trainer.model.weights import read_weights, restore_model
+from trainer.records.training import TrainingRecord
+from trainer.status import current_training
 from transforms.dataset import Dataset
 
 Features = tuple[tf.RaggedTensor, tf.RaggedTensor]
@@ -106,7 +106,7 @@ def _tokens(features: Features) -> Tokens:
 
 def load_model(config: Config, record: TrainingRecord | None = None) -> TwoTower:
     """The model of a checkpoint, by default the newest."""
-    dataset, record = Dataset.open(config.output), record or status.current(config)
+    dataset, record = Dataset.open(config.output), record or current_training(config)
     sizes = InputSizes.of(dataset, record.has_seed_item)
     model = TwoTower.of(record.settings, dataset.catalogue(), dataset.users(), sizes)
     restore_model(model, read_weights(record.file("weights"), ("optimiser/", "rescoring/")))

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from trainer.model.embeddings import EntityEmbedding, id_hashes
 from trainer.model.two_tower import CHUNK
-from trainer.model.variables import take
 from trainer.ops.ranges import column, flat
+from trainer.ops.variables import take
 
 
 class SortedHashes(tf.Module):

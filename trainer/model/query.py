@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
-from trainer.inputs.history import History, Latest, Past
+from trainer.inputs.history import DistinctPast, History, Latest
 from trainer.model.embeddings import BagEmbedding
 from trainer.model.encoders import EmbeddedHistory
-from trainer.model.noise import Noise
+from trainer.ops.noise import Noise
 from trainer.ops.ranges import column
 from trainer.settings import Settings
 from transforms.dataset import Dataset
@@ -75,13 +75,13 @@ class QueryModel(tf.keras.layers.Layer):
         if self.types:  # The first row is for a type that is unknown.
             self.type_gains = tf.Variable(tf.ones([1 + self.types, settings.dimensions]))
 
-    def read(self, history: History, noise: Noise | None = None) -> tuple[Latest, Past]:
+    def read(self, history: History, noise: Noise | None = None) -> tuple[Latest, DistinctPast]:
         """The parts of a history that the encoder takes."""
         latest = history.latest(self.length, noise)
         if getattr(self.encoder, "reads_past", True):
             return latest, history.past(noise)
         nothing = tf.zeros([0], tf.int32)
-        return latest, Past(nothing, nothing, tf.zeros_like(history.stop, tf.float32))
+        return latest, DistinctPast(nothing, nothing, tf.zeros_like(history.stop, tf.float32))
 
     def call(
         self,

@@ -12,12 +12,11 @@ from trainer.inputs.batch import Batch, QueryInputs
 from trainer.inputs.history import Events, History
 from trainer.model.embeddings import EntityEmbedding
 from trainer.model.encoders import EmbeddedHistory
-from trainer.model.noise import Noise
-from trainer.model.parts import layer_class
 from trainer.model.query import InputSizes, QueryModel, unit, with_trend
-from trainer.model.variables import Derived, seeded, untrained
+from trainer.ops.noise import Noise
+from trainer.ops.variables import Derived, seeded, untrained
 from trainer.retrieval import Retrieval
-from trainer.settings import Settings
+from trainer.settings import Settings, layer_class
 from trainer.trend.counts import period_count
 from transforms.columns import Entities
 

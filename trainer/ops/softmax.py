@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from trainer.ops import devices
+from trainer.ops import runtime
 from trainer.ops.ranges import row_ids
 
 TILE_LOGITS = 1 << 21  # 8 MB: a tile stays in cache across its three matmuls.
@@ -79,7 +79,7 @@ def softmax_loss(
 def _without(logits: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
     """On a CPU, adding a sparse tensor is several times as fast as a scatter."""
     never = tf.fill(tf.shape(rows), _NEVER)
-    if devices.on_gpu():
+    if runtime.on_gpu():
         return tf.tensor_scatter_nd_add(logits, tf.stack([rows, columns], 1), never)
     cells = rows * tf.shape(logits)[1] + columns
     flat = tf.raw_ops.SparseTensorDenseAdd(

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from trainer.inputs.history import Latest
 from trainer.model.query import Query
-from trainer.model.variables import take
+from trainer.ops.variables import take
 from trainer.ranking.joins import heaviest
 from trainer.ranking.rules import NOBODY
 from trainer.ranking.tables import Tables

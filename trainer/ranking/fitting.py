@@ -7,7 +7,7 @@ import tensorflow as tf
 from scipy.sparse import csr_array
 from scipy.special import log_softmax
 
-from trainer.evaluation.queries import Queries
+from trainer.inputs.queries import Queries
 from trainer.ranking.scorer import TRUST, Scorer
 
 SAMPLED = 96  # candidates of an example

@@ -8,9 +8,8 @@ import numpy as np
 import tensorflow as tf
 from scipy.sparse import csr_array
 
-from trainer.evaluation.queries import Queries
-from trainer.inputs.held_out import model_inputs
-from trainer.inputs.history import History
+from trainer.inputs.history import History, model_inputs
+from trainer.inputs.queries import Queries
 from trainer.model.query import Query
 from trainer.ops.threads import blas_threads
 from trainer.ops.top import best_of_rows

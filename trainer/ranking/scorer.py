@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from configs.errors import UserError
 from trainer.model.query import Query
-from trainer.model.variables import by_path, seeded, untrained
+from trainer.ops.variables import by_path, seeded, untrained
 from trainer.ranking.context import Context, Listing, LogTraits
+from trainer.ranking.neighbours import table_in
 from trainer.ranking.signals import SIGNALS
 from trainer.ranking.tables import Tables, tables_of
-from trainer.rescoring.neighbours import table_in
 from transforms.storage.arrays import Arrays, prefixed, within
 
 UNITS = 48

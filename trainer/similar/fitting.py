@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from trainer.ops.top import best_of_rows
-from trainer.similar.labels.reading import Labels
+from trainer.records.labels import Labels
 from trainer.similar.model import PropensityModel, blocks
 from trainer.similar.signals import AbsoluteDifference, CandidateValue
 

@@ -1,11 +1,17 @@
-"""Every item's best candidates, as the export bakes them in."""
+"""Every item's best candidates, as the export bakes them in, and by plain co-occurrence."""
+
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow.compute as pc
 
+from configs.config import Config
 from trainer.ops.threads import blas_threads
 from trainer.ops.top import best_of_rows
+from trainer.records.similarity import Similarity
 from trainer.similar.model import PropensityModel, blocks
-from trainer.similar.record import Similarity
+from transforms.cooccurrence.stored import StoredCounts
+from transforms.dataset import Dataset
 from transforms.storage import files
 from transforms.storage.arrays import read_arrays, write_arrays
 
@@ -44,3 +50,28 @@ def load(output: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _path(output: str) -> str:
     return files.join(output, "similar", "lists.npz")
+
+
+@dataclass(frozen=True)
+class CooccurringItem:
+    item: str
+    title: str | None
+    sessions: int
+    """How many sessions hold both this item and the seed."""
+
+
+def cooccurring(config: Config, item: str, k: int) -> list[CooccurringItem]:
+    """The k recommendable items that share most sessions with `item`; none for an unknown id."""
+    dataset = Dataset.open(config.output)
+    stored = StoredCounts.required(config, dataset, allow_older=True)
+    catalogue = dataset.catalogue()
+    seed = pc.index(catalogue.ids, item).as_py()
+    if not 0 <= seed < stored.items:
+        return []
+    row = stored.row(config.output, seed)
+    order = np.argsort(-row.data, kind="stable")
+    top = order[catalogue.active[row.indices[order]]][:k]
+    return [
+        CooccurringItem(catalogue.ids[other].as_py(), catalogue.titles[other].as_py(), n)
+        for other, n in zip(row.indices[top].tolist(), row.data[top].tolist(), strict=True)
+    ]

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from trainer.evaluation.intervals import Bootstrap, Estimate
+from trainer.ops.intervals import Bootstrap, Estimate
+from trainer.records.labels import Labels
 from trainer.similar.fitting import CandidateSample, fit_weights
-from trainer.similar.labels.reading import Labels
 from trainer.similar.model import ItemData, PropensityModel, blocks, without_seeds
 from trainer.similar.signals import CandidateValue
 

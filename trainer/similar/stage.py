@@ -7,13 +7,12 @@ from scipy.sparse import csr_array
 from configs.config import Config
 from configs.errors import UserError
 from trainer.model.frozen import load_model
+from trainer.records.labels import describe, match, read_judgements, require_seeds
+from trainer.records.similarity import MODEL, Similarity
 from trainer.similar import lists, metrics
 from trainer.similar.fitting import fit_weights, sample_candidates
-from trainer.similar.labels.reading import describe, match, read_judgements, require_seeds
 from trainer.similar.model import ItemData, PropensityModel
-from trainer.similar.record import MODEL, Similarity
-from trainer.status import similarity_inputs
-from trainer.training import status as training_status
+from trainer.status import current_training, similarity_inputs
 from transforms.columns import Catalogue
 from transforms.cooccurrence.stored import StoredCounts
 from transforms.dataset import Dataset
@@ -26,7 +25,7 @@ def fit(config: Config) -> Similarity:
     path, preset, seed = config.similar.labels, config.similar.preset, config.seed
     if not path:
         raise UserError("Debiased lists need labels. Set `similar.labels`; see `towerline label`.")
-    fingerprint = similarity_inputs(config, training_status.current(config))
+    fingerprint = similarity_inputs(config, current_training(config))
     dataset = Dataset.open(config.output)
     catalogue = dataset.catalogue()
     data = gather(config, dataset, catalogue)

@@ -8,13 +8,13 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from configs.errors import UserError
-from trainer.evaluation.queries import Queries
-from trainer.evaluation.ranking import DEPTH, recall
-from trainer.inputs.batching import ahead
-from trainer.training.checkpoint.weights import FORMAT, stamped
+from trainer.inputs.queries import Queries
+from trainer.model.weights import FORMAT, stamped
+from trainer.ranking.exact import DEPTH, recall
+from trainer.records.training import Point
+from trainer.training.batching import ahead
 from trainer.training.learner import Learner
 from trainer.training.ranker import Ranker
-from trainer.training.record import Point
 from transforms.storage import files
 from transforms.storage.arrays import Arrays, prefixed, read_arrays, within, write_arrays
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from configs.config import Config
-from trainer.evaluation.queries import Queries
-from trainer.ops.graphs import unoptimised
+from trainer.inputs.queries import Queries
+from trainer.model.weights import read_weights, stamped
+from trainer.ops.runtime import unoptimised
+from trainer.records.snapshot import Snapshot, Trial, packed
+from trainer.records.training import Daily, Point, TrainingRecord, part_path
 from trainer.settings import Settings, choose
 from trainer.training import schedules
-from trainer.training.checkpoint.snapshot import Snapshot, Trial, packed
-from trainer.training.checkpoint.weights import read_weights, stamped
 from trainer.training.distribution import Cluster, cluster
 from trainer.training.learner import Learner
 from trainer.training.monitor import Monitor
 from trainer.training.ranker import Ranker, ranker_of
-from trainer.training.record import Daily, Point, TrainingRecord, part_path
 from transforms.dataset import Dataset
 from transforms.storage import files
 from transforms.storage.arrays import Arrays

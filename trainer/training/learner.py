@@ -9,15 +9,14 @@ import pyarrow as pa
 import tensorflow as tf
 
 from configs.errors import UserError
-from trainer.evaluation.queries import Queries, held_out
 from trainer.inputs import shards
-from trainer.inputs.batching import ahead, batches
-from trainer.inputs.held_out import model_inputs
-from trainer.inputs.history import Events
+from trainer.inputs.history import Events, model_inputs
+from trainer.inputs.queries import Queries, held_out
 from trainer.model.query import InputSizes
 from trainer.model.two_tower import TwoTower
+from trainer.records.snapshot import Settled, all_pasts
 from trainer.settings import Settings
-from trainer.training.checkpoint.settled import Settled, all_pasts
+from trainer.training.batching import ahead, batches
 from trainer.training.distribution import Cluster
 from trainer.training.monitor import Monitor
 from trainer.training.optimiser import Optimiser

@@ -7,7 +7,7 @@ import tensorflow as tf
 from rich import progress
 
 from trainer.inputs.batch import Batch
-from trainer.training.record import Point
+from trainer.records.training import Point
 from transforms.runtime.progress import console, say
 
 

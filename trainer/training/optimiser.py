@@ -7,11 +7,11 @@ import tensorflow as tf
 
 from trainer.inputs.batch import Batch
 from trainer.inputs.history import Events
-from trainer.model.embeddings import Table
+from trainer.model.embeddings import EmbeddingTable
 from trainer.model.two_tower import TwoTower
-from trainer.model.variables import by_path, untrained
+from trainer.model.weights import restore, restore_model
 from trainer.ops.adagrad import RowAdagrad
-from trainer.training.checkpoint.weights import restore, restore_model
+from trainer.ops.variables import by_path, untrained
 from trainer.training.distribution import Cluster
 from transforms.storage.arrays import Arrays
 
@@ -24,7 +24,9 @@ class Optimiser:
         self.model, self.cluster = model, cluster
         self.steps = 0
         self._weights = by_path(model)
-        tables = {id(layer.table) for layer in model.submodules if isinstance(layer, Table)}
+        tables = {
+            id(layer.table) for layer in model.submodules if isinstance(layer, EmbeddingTable)
+        }
         trainable = {path: v for path, v in self._weights.items() if v.trainable}
         sparse = {path: v for path, v in trainable.items() if id(v) in tables}
         dense = {path: v for path, v in trainable.items() if path not in sparse}

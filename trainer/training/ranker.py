@@ -4,16 +4,15 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from trainer.evaluation.lists import ranks_in
-from trainer.evaluation.queries import Queries
-from trainer.evaluation.ranking import DEPTH, ranks
+from trainer.inputs.queries import Queries
 from trainer.ranking.context import LogTraits
+from trainer.ranking.exact import DEPTH, ranks, ranks_in
 from trainer.ranking.fitting import Fitter, baskets
+from trainer.ranking.neighbours import NeighbourCounts
 from trainer.ranking.offline import FirstStage, OfflineRanker
 from trainer.ranking.scorer import Scorer
 from trainer.ranking.tables import Tables, item_columns, kinds_of, tables_of
-from trainer.rescoring.neighbours import NeighbourCounts
-from trainer.training.checkpoint.snapshot import Snapshot, Trial
+from trainer.records.snapshot import Snapshot, Trial
 from trainer.training.learner import Learner
 from transforms.storage.arrays import Arrays, prefixed, within
 

@@ -9,15 +9,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from configs.sections.evaluation import Evaluate
-from trainer.evaluation.ranking import DEPTH, recall
-from trainer.training.checkpoint.snapshot import Snapshot, Trial
+from configs.sections.training import Evaluate
+from trainer.ranking.exact import DEPTH, recall
+from trainer.records.changes import changed_days
+from trainer.records.snapshot import Snapshot, Trial
+from trainer.records.training import Daily, TrainingRecord
 from trainer.training.epochs import run_epochs
 from trainer.training.learner import Learner
 from trainer.training.ranker import Ranker
-from trainer.training.record import Daily, TrainingRecord
 from trainer.training.replay import Replay
-from trainer.training.resuming.changes import changed_days
 from trainer.training.split import trial_split
 from trainer.trend.forecast import DAY
 from transforms.dataset import Dataset
@@ -31,14 +31,14 @@ MOST_STAGES = 31  # of one update
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Trained:
     best_epoch: int
     snapshot: Snapshot
     trial: Trial
     daily: list[Daily] = field(default_factory=list)
 
 
-def first_run(ranker: Ranker, evaluate: Evaluate, saved: str, may_save: bool) -> Outcome:
+def first_run(ranker: Ranker, evaluate: Evaluate, saved: str, may_save: bool) -> Trained:
     """Epochs on the training days; then the validation days, the measurement, and the test days."""
     learner = ranker.learner
     dataset, settings = learner.dataset, learner.settings
@@ -67,10 +67,10 @@ def first_run(ranker: Ranker, evaluate: Evaluate, saved: str, may_save: bool) ->
     snapshot, trial = ranker.snapshot(test, test_from, max(evaluate.k), frequencies)
     finish(test_from, end)
     ranker.report()
-    return Outcome(best_epoch, snapshot, trial)
+    return Trained(best_epoch, snapshot, trial)
 
 
-def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Outcome:
+def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Trained:
     """Learns late and corrected days, then the new ones in order, each after it is scored."""
     learner = ranker.learner
     dataset, since, end = learner.dataset, record.learned_until, end_of(learner.dataset)
@@ -121,7 +121,7 @@ def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Outcom
         ranker.learn()
     replay.learn(split.held_from, end)
     ranker.report()
-    return Outcome(record.best_epoch, snapshot, trial, daily)
+    return Trained(record.best_epoch, snapshot, trial, daily)
 
 
 def resume(learner: Learner, record: TrainingRecord) -> None:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from trainer.inputs.targets import is_target
+from trainer.inputs.queries import is_target
 from transforms.dataset import Dataset
 
 TRIAL_SHARE = 0.25  # of a day's events

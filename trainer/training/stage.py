@@ -3,13 +3,13 @@
 from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
+from trainer.records import checkpoints
+from trainer.records.changes import apart_from_stock, days_after_erasure
+from trainer.records.training import Rollback, TrainingRecord, part_path
 from trainer.settings import config_fingerprint
-from trainer.training import status
+from trainer.status import has_learned, training_start
 from trainer.training.distribution import cluster
 from trainer.training.fitting import fit, parts_without_erased
-from trainer.training.record import Rollback, TrainingRecord, part_path
-from trainer.training.resuming import checkpoints
-from trainer.training.resuming.changes import apart_from_stock, days_after_erasure
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 from transforms.storage.arrays import Arrays, write_arrays
@@ -19,7 +19,7 @@ def train(config: Config) -> None:
     dataset = Dataset.open(config.output)
     if reason := dataset.manifest.unapplied:
         raise UserError(f"The shards are out of date, as {reason}. Run `towerline run`.")
-    last = status.start(config, dataset).checkpoint
+    last = training_start(config, dataset).checkpoint
     if last and last.config != config_fingerprint(config):
         say(
             "  The config's model settings were rolled back, so the earlier ones go on. "
@@ -32,7 +32,7 @@ def train(config: Config) -> None:
 
 def trained(config: Config, dataset: Dataset, last: TrainingRecord | None) -> TrainingRecord | None:
     """Writes a checkpoint's files to the config's output. Only the chief gets their record."""
-    if last and status.has_learned(last, dataset):
+    if last and has_learned(last, dataset):
         return last if cluster().is_chief else None
     name = fingerprint(config_fingerprint(config), dataset.fingerprint, last and last.fingerprint)
     fitted = fit(config, dataset, last, name)

@@ -5,8 +5,7 @@ Time is measured in events, so that the same constants fit a log of weeks and on
 
 import numpy as np
 
-from trainer.inputs.targets import Rewards, is_target
-from trainer.trend.timeline import Timeline
+from trainer.inputs.queries import Rewards, is_target
 from transforms.columns import Interactions
 from transforms.dataset import Dataset
 from transforms.storage.arrays import Arrays
@@ -21,6 +20,31 @@ _RUNNING = (
     *("targets", "item_examples", "user_examples", "positives", "repeats"),
     *("met", "first_time", "decayed"),
 )
+
+
+class Timeline:
+    """Converts between a time and the number of events before it."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        ends = np.cumsum([day.examples for day in dataset.days])
+        self._times = np.ravel([(day.first_time, day.last_time + 1) for day in dataset.days])
+        self._positions = np.column_stack([np.append(0, ends[:-1]), ends]).ravel()
+        self.events = int(ends[-1])
+
+    def position(self, time: np.ndarray | int) -> np.ndarray:
+        return np.interp(time, self._times, self._positions)
+
+    def time(self, position: np.ndarray | float) -> int:
+        return int(np.interp(position, self._positions, self._times))
+
+    def before(self, time: int, events: float) -> int:
+        """The time that lies about `events` events before `time`."""
+        return self.time(self.position(time) - events)
+
+    def usual_events_in(self, duration: int) -> float:
+        """How many events fall in so many microseconds, at the pace of the log's newer half."""
+        end = self._times[-1]
+        return duration * self.events / 2 / max(end - self.before(end, self.events / 2), 1)
 
 
 def period_count(items: int) -> int:

@@ -13,7 +13,7 @@ from transforms.negatives.drawing import Cells, cells, column_counts, draw, row_
 
 
 @dataclass(frozen=True)
-class Level:
+class Frontier:
     """The users and items that are the same number of exchanges from an item that is short."""
 
     items: np.ndarray  # bool
@@ -38,7 +38,7 @@ def repair(positives: Cells, negatives: Cells, rng: np.random.Generator) -> Cell
     return negatives
 
 
-def _levels(taken: Cells, negatives: Cells, short: np.ndarray, items: np.ndarray) -> list[Level]:
+def _levels(taken: Cells, negatives: Cells, short: np.ndarray, items: np.ndarray) -> list[Frontier]:
     """Searches breadth first from `items`, until it has met every short user that it can reach.
 
     Levels share no user and no item, so one level's exchanges leave the next one's cells alone.
@@ -47,7 +47,7 @@ def _levels(taken: Cells, negatives: Cells, short: np.ndarray, items: np.ndarray
     new_users, new_items = np.ones_like(short), ~items
     while items.any() and (short & new_users).any():
         room = (items.sum() - taken @ items.astype(np.int32)) * new_users
-        levels.append(Level(items, room))
+        levels.append(Frontier(items, room))
         new_users &= room == 0
         items = new_items & (column_counts(negatives[np.flatnonzero(room)]) > 0)
         new_items &= ~items

@@ -11,8 +11,9 @@ from apache_beam.io.filesystems import FileSystems
 
 from configs.errors import UserError
 from configs.sections.tables import Table
+from transforms.reading import delta
 from transforms.runtime.exits import explained
-from transforms.storage import delta, files
+from transforms.storage import files
 
 _NOT_DATA = re.compile(
     r"(^|/)([._][^/=]*(/|$)|~\$|((readme|licen[cs]e)(\.txt)?|thumbs\.db|desktop\.ini)$)"

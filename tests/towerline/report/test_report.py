@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from configs.sections.evaluation import Evaluate
+from configs.sections.training import Evaluate
 from towerline.report import page, status, write_report
 from towerline.report.results import Results
-from trainer.evaluation.intervals import Estimate
-from trainer.evaluation.record import FIRST_STAGE, MODEL, Evaluation, Lead, Slice
-from trainer.similar.record import LabelCounts, Similarity
-from trainer.training.record import Daily
+from trainer.ops.intervals import Estimate
+from trainer.records.evaluation import FIRST_STAGE, MODEL, Evaluation, Lead, Slice
+from trainer.records.similarity import LabelCounts, Similarity
+from trainer.records.training import Daily
 
 HOSTILE = "<script>document.body.remove()</script><img src=x onerror=alert(1)>{{ 7*7 }}"
 OFFLINE = [

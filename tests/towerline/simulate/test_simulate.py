@@ -5,13 +5,13 @@ import pytest
 from configs.errors import UserError
 from configs.loading import load
 from towerline.simulate import Scenario, World, simulate
-from towerline.simulate.world import Events
+from towerline.simulate.world import SimulatedDay
 from transforms.reading import read_entities
 
 
 def drawn(**settings):
     world = World.draw(Scenario(**{"events": 40_000, "users": 300, "items": 400} | settings))
-    return world, Events(*map(np.concatenate, zip(*world.days(), strict=True)))
+    return world, SimulatedDay(*map(np.concatenate, zip(*world.days(), strict=True)))
 
 
 @pytest.mark.parametrize("format", ["csv", "parquet"])

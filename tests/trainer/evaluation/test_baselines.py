@@ -4,11 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from trainer.evaluation.baselines import baseline_lists, neighbours, own_items, successors
+from trainer.evaluation.baselines import baseline_lists, neighbours, own_items
 from trainer.evaluation.baselines.log import DAY, TrainingLog
-from trainer.evaluation.lists import Lister, inner_products, ranks_in, seen_items
-from trainer.evaluation.queries import held_out
-from trainer.evaluation.ranking import ranks
+from trainer.inputs.queries import held_out
+from trainer.ranking.exact import Lister, inner_products, ranks, ranks_in, seen_items
 
 
 def past_of(items, user=-1, time=0, seed_item=-1, size=None):
@@ -119,7 +118,7 @@ def test_own_scores_match_the_formula(random_dataset):
 def test_successors_come_after_an_item_and_from_the_same_user(random_dataset):
     earlier = past_of([5, 0, 1, 2, 3, 4, 6, 7], [0, 0, 0, 0, 0, 0, 1, -1], seed_item=[-1] * 7 + [0])
     query = replace(held_out(random_dataset(0), 0, 1, True, 1, 0), seed_item=np.array([0]))
-    ((items, scores),) = successors.successor_scores(earlier, query, np.ones(8))
+    ((items, scores),) = neighbours.successor_scores(earlier, query, np.ones(8))
     shares = dict(zip(items.tolist(), scores / scores.max(), strict=True))
     assert shares == pytest.approx({1: 1, 2: 1 / 2, 3: 1 / 3, 7: 1})
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow as pa
 
-from trainer.evaluation.examples import names
+from trainer.evaluation.stage import names
 
 
 def test_items_that_share_a_title_are_told_apart():

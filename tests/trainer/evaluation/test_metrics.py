@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from trainer.evaluation import metrics
-from trainer.evaluation.intervals import Bootstrap
-from trainer.evaluation.record import Evaluation
+from trainer.ops.intervals import Bootstrap
+from trainer.records.evaluation import Evaluation
 
 
 def test_metrics_of_known_ranks():

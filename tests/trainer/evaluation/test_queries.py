@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from trainer.evaluation.queries import Queries, held_out
+from trainer.inputs.queries import Queries, held_out
 
 
 @pytest.mark.parametrize("seed", range(5))

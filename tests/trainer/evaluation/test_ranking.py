@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from trainer.evaluation import ranking
-from trainer.evaluation.queries import held_out
+from trainer.inputs.queries import held_out
+from trainer.ranking import exact
 
 
 def plain_ranks(scores, queries, dataset, exclude_seen):
@@ -19,14 +19,14 @@ def plain_ranks(scores, queries, dataset, exclude_seen):
 @pytest.mark.parametrize("exclude_seen", [True, False])
 @pytest.mark.parametrize("depth", [None, 40])
 def test_ranks_match_a_plain_count(random_dataset, monkeypatch, seed, exclude_seen, depth):
-    monkeypatch.setattr(ranking, "ROUND_ITEMS", 300)
-    monkeypatch.setattr(ranking, "TILE_QUERIES", 32)
+    monkeypatch.setattr(exact, "ROUND_ITEMS", 300)
+    monkeypatch.setattr(exact, "TILE_QUERIES", 32)
     dataset = random_dataset(seed, items=700)
     queries = held_out(dataset, 30, None, exclude_seen, 10_000, 0)
     random = np.random.default_rng(seed)
     asked, items = (random.integers(-3, 4, (n, 5)).astype("f") for n in (len(queries), 700))
     expected = plain_ranks(asked @ items.T, queries, dataset, exclude_seen)
-    found = ranking.ranks(asked, items, queries, dataset.active, exclude_seen, depth)
+    found = exact.ranks(asked, items, queries, dataset.active, exclude_seen, depth)
     assert found.tolist() == np.minimum(expected, (depth or 700) + 1).tolist()
 
 
@@ -37,5 +37,5 @@ def test_a_model_that_cannot_tell_items_apart_ranks_last(random_dataset, broken)
     random = np.random.default_rng(0)
     asked = random.normal(size=(len(queries), 129)).astype("f")
     items = np.tile(broken * random.normal(size=129), (700, 1)).astype("f")
-    found = ranking.ranks(asked, items, queries, dataset.active, False)
+    found = exact.ranks(asked, items, queries, dataset.active, False)
     assert set(found) == {dataset.active.sum()}

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from configs.errors import UserError
-from configs.sections.evaluation import Evaluate
-from trainer.evaluation.queries import held_out
-from trainer.evaluation.record import FIRST_STAGE, MODEL, Evaluation
+from configs.sections.training import Evaluate
 from trainer.evaluation.stage import evaluate, measure, model_ranks, store
+from trainer.inputs.queries import held_out
+from trainer.records.evaluation import FIRST_STAGE, MODEL, Evaluation
+from trainer.records.snapshot import Snapshot
+from trainer.records.training import TrainingRecord
 from trainer.status import evaluation_pending
-from trainer.training.checkpoint.snapshot import Snapshot
-from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import towerline
-from pipeline.events.erase import erase
 from pipeline.jobs import recommend as job
+from pipeline.preprocess.erase import erase
 
 
 @pytest.fixture(scope="module")

@@ -22,7 +22,7 @@ from trainer.export.model import retriever as retrieval
 from trainer.export.model.ranking import ServedRanker
 from trainer.export.model.retriever import Retriever
 from trainer.export.model.saving import save
-from trainer.export.model.signatures import Model
+from trainer.export.model.signatures import ServedModel
 from trainer.export.release.publishing import withheld_lines
 from trainer.inputs.history import Events, History
 from trainer.model.query import Query
@@ -112,7 +112,7 @@ def exported(kind, folder, stage=None):
     (folder / "withheld.txt").write_bytes(withheld_lines([rows[WITHHELD]]))
     inverted, climbs = InvertedIndex(folder, ITEMS), len(tuning.ladders.recommend) > 1
     retriever = Retriever(index, stored, inverted, str(folder / "withheld.txt"), climbs)
-    whole = Model(
+    whole = ServedModel(
         Towers(), {}, ServedRanker(retriever, tuning.ladders, pa.array(IDS), stage), K, True
     )
     signatures = {name: s for name, s in whole.by_name().items() if name != "explain"}

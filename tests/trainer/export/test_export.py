@@ -18,11 +18,12 @@ import towerline
 from configs.config import Config
 from configs.errors import UserError
 from configs.sections.serving import Index
-from trainer.export import status, warmup
+from trainer.export import warmup
 from trainer.export.filters import attributes
 from trainer.export.graph import IN_ORDER
-from trainer.export.release.record import Export
 from trainer.export.stage import export
+from trainer.records.export import Export
+from trainer.status import check_export, export_pending
 from transforms.dataset import Dataset
 from transforms.served import Served
 from transforms.storage import versions
@@ -115,7 +116,7 @@ def test_the_record_holds_what_was_measured(finished_run):
     record = Export.latest(finished_run.output)
     assert (record.version, record.search.kind, record.search.items) == (1, "exact", 150)
     assert record.search.recall == 1 and record.search.search_ms > 0
-    assert status.pending(finished_run) is None
+    assert export_pending(finished_run) is None
 
 
 def test_python_takes_and_gives_plain_lists(finished_run):
@@ -183,7 +184,7 @@ def test_context_and_seed_item_reach_the_model_under_any_name(tmp_path):
 def test_a_column_named_like_an_input_is_refused_at_once():
     log = {"path": "log", "user": "u", "item": "i", "context": {"k": {"type": "numeric"}}}
     with pytest.raises(UserError, match="column 'k'"):
-        status.check(Config.model_validate({"log": log, "output": "run"}))
+        check_export(Config.model_validate({"log": log, "output": "run"}))
 
 
 PLACELESS = ("Identity", "NoOp", "ReadVariableOp")  # TensorFlow puts these beside their inputs.

@@ -15,13 +15,13 @@ from configs.sections.serving import Index, Publish
 from configs.sections.training import Model, Train
 from trainer.export.index.tuning import SearchParameters, Tuner
 from trainer.export.release import gate, quality
-from trainer.export.release.record import Export, Refusal
 from trainer.export.requests import Names
 from trainer.export.stage import export
 from trainer.model.two_tower import TwoTower
+from trainer.records.export import Export, Refusal
+from trainer.records.snapshot import packed
+from trainer.records.training import TrainingRecord
 from trainer.status import export_pending, refusal
-from trainer.training.checkpoint.snapshot import packed
-from trainer.training.record import TrainingRecord
 from transforms.dataset import Dataset
 from transforms.storage import versions
 from transforms.storage.arrays import write_arrays

@@ -3,7 +3,7 @@ import pytest
 
 from trainer.export.release import pairs
 from trainer.export.release.pairs import Pairs
-from trainer.training.record import TrainingRecord
+from trainer.records.training import TrainingRecord
 
 
 @pytest.fixture

@@ -14,10 +14,10 @@ import towerline
 from configs.config import Config
 from configs.sections.serving import Publish
 from trainer.export.assembly import second_stage
-from trainer.export.model.pasts import StoredPasts
+from trainer.export.model.users import StoredPasts
 from trainer.export.stage import export
 from trainer.ranking.context import OWN_EVENTS
-from trainer.training.record import TrainingRecord
+from trainer.records.training import TrainingRecord
 from transforms.dataset import Dataset
 from transforms.served import Served, as_ids, padded
 from transforms.storage import versions

@@ -13,19 +13,17 @@ from apache_beam.io.localfilesystem import LocalFileSystem
 
 import towerline
 from configs.errors import UserError
-from configs.sections.preprocessing import Data
 from configs.sections.serving import Index, Publish
-from configs.sections.training import Model
-from pipeline.events import decisions
-from pipeline.events.erase import erase
+from configs.sections.training import Data, Model
+from pipeline.preprocess import decisions
+from pipeline.preprocess.erase import erase
 from trainer.export.release import publishing, rollback
-from trainer.export.release.record import Export
 from trainer.export.stage import export
+from trainer.records import checkpoints
+from trainer.records.export import Export
+from trainer.records.training import TrainingRecord
 from trainer.settings import config_fingerprint
-from trainer.status import SURPLUS, export_pending
-from trainer.training import status as training_status
-from trainer.training.record import TrainingRecord
-from trainer.training.resuming import checkpoints
+from trainer.status import SURPLUS, export_pending, training_pending
 from transforms.dataset import Dataset
 from transforms.storage import versions
 
@@ -231,8 +229,8 @@ def test_rolled_back_settings_stay_out_of_training(copied_run):
     publish_copy(config, checkpoint=bad.fingerprint)
     towerline.rollback(config)
     assert towerline.status(config).has_rolled_back_settings
-    assert training_status.pending(config) is training_status.pending(copied_run) is None
-    assert training_status.pending(with_settings(config, model=Model(dimensions=3)))
+    assert training_pending(config) is training_pending(copied_run) is None
+    assert training_pending(with_settings(config, model=Model(dimensions=3)))
 
 
 def test_tensorboard_keeps_the_newest_runs_and_the_first(copied_run):

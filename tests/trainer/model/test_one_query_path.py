@@ -6,12 +6,11 @@ import pytest
 import tensorflow as tf
 
 import towerline
-from trainer.evaluation.queries import held_out
-from trainer.inputs.batching import batches
-from trainer.inputs.held_out import model_inputs
-from trainer.inputs.history import PAST_ITEMS, History
+from trainer.inputs.history import PAST_ITEMS, History, model_inputs
+from trainer.inputs.queries import held_out
 from trainer.model.frozen import FrozenTowers
 from trainer.settings import choose
+from trainer.training.batching import batches
 from trainer.training.distribution import cluster
 from trainer.training.learner import Learner
 from trainer.training.monitor import Monitor

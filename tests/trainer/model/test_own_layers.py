@@ -13,9 +13,9 @@ from configs.sections.training import Model
 from towerline.simulate import simulate
 from trainer.model.towers import Tower
 from trainer.model.two_tower import TwoTower
+from trainer.model.weights import read_weights
+from trainer.records.training import TrainingRecord
 from trainer.settings import Settings, config_fingerprint
-from trainer.training.checkpoint.weights import read_weights
-from trainer.training.record import TrainingRecord
 
 MANUAL = Path(__file__).parents[3] / "docs" / "own-layers.md"
 

@@ -4,7 +4,7 @@ import numpy as np
 from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
 from trainer.model.two_tower import TwoTower
-from trainer.ops import devices
+from trainer.ops import runtime
 from trainer.settings import Settings
 from trainer.training.distribution import cluster
 from trainer.training.optimiser import Optimiser
@@ -45,7 +45,7 @@ def without_gpu_kernel(optimiser):
 def test_on_a_gpu_the_large_tensors_of_a_step_stay_there(build, monkeypatch):
     on_cpu = trained(build)
     assert "SparseTensorDenseAdd" in without_gpu_kernel(on_cpu)
-    monkeypatch.setattr(devices, "on_gpu", lambda: True)
+    monkeypatch.setattr(runtime, "on_gpu", lambda: True)
     on_gpu = trained(build)
     assert without_gpu_kernel(on_gpu) == set()
     np.testing.assert_allclose(on_gpu.model.items.table, on_cpu.model.items.table, atol=1e-5)

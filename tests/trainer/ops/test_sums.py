@@ -5,7 +5,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trainer.ops.sums import row_sums
+from trainer.ops.ranges import row_sums
 
 
 @given(st.integers(0, 40), st.integers(1, 6), st.integers(1, 9))

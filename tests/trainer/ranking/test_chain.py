@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 from scipy.sparse import csr_array
 
-from trainer.evaluation.queries import Queries
 from trainer.export.index.exact import Vectors
 from trainer.export.release.expected import exact_lists
+from trainer.inputs.queries import Queries
 from trainer.ranking.context import SOURCES, Listing, LogTraits
 from trainer.ranking.offline import FirstStage, OfflineRanker, as_query
 from trainer.ranking.scorer import Scorer, SecondStage

@@ -14,7 +14,7 @@ from configs.loading import load
 from pipeline.jobs import cooccurrence
 from pipeline.jobs.negatives import Written, write_negatives
 from pipeline.preprocess.stage import preprocess
-from trainer.similar.raw import CooccurringItem, cooccurring
+from trainer.similar.lists import CooccurringItem, cooccurring
 from transforms.cooccurrence import counts
 from transforms.cooccurrence.stored import StoredCounts
 from transforms.dataset import Dataset

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from configs.errors import UserError
-from trainer.similar.labels.reading import match, read_judgements
+from trainer.records.labels import match, read_judgements
 
 IDS = pa.array(["a", "b", "007", "=c", "'tis", "gone"], pa.large_string())
 

@@ -8,9 +8,9 @@ from scipy.sparse import csr_array
 
 from benchmarks.similar.consistency import ITEMS, TOPICS, World, count_pairs, errors
 from trainer.ops.top import best_of_rows
+from trainer.records.labels import match
 from trainer.similar import fitting, lists, metrics
 from trainer.similar.fitting import sample_candidates
-from trainer.similar.labels.reading import match
 from trainer.similar.model import ItemData, PropensityModel
 from transforms.cooccurrence.sessions import SameSession
 

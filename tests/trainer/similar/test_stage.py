@@ -8,11 +8,11 @@ import pytest
 
 import towerline
 from configs.errors import UserError
-from configs.sections.similar import Similar
+from configs.sections.training import Similar
 from pipeline.jobs.cooccurrence import count
+from trainer.records.similarity import MODEL, Similarity
 from trainer.similar import lists
-from trainer.similar.labels.sheet import write_sheet
-from trainer.similar.record import MODEL, Similarity
+from trainer.similar.sheet import write_sheet
 from trainer.similar.stage import fit
 from trainer.status import check_labels, similarity_pending
 from transforms.dataset import Dataset

@@ -13,7 +13,7 @@ import pytest
 from configs.loading import load
 from pipeline.preprocess.stage import preprocess
 from towerline.simulate import simulate
-from trainer.training.record import TrainingRecord
+from trainer.records.training import TrainingRecord
 from trainer.training.stage import train
 from transforms.storage.arrays import read_arrays
 

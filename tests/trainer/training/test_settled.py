@@ -12,9 +12,9 @@ from trainer.evaluation.baselines import log
 from trainer.evaluation.baselines.log import TrainingLog
 from trainer.inputs import history
 from trainer.inputs.history import Events
+from trainer.records.snapshot import all_pasts
+from trainer.records.training import TrainingRecord
 from trainer.training import learner
-from trainer.training.checkpoint.settled import all_pasts
-from trainer.training.record import TrainingRecord
 from trainer.trend.counts import Counts
 from transforms.dataset import Dataset
 

@@ -7,17 +7,18 @@ import pytest
 
 from configs.errors import UserError
 from configs.loading import load
-from pipeline.events.erase import erase
+from pipeline.preprocess.erase import erase
 from pipeline.preprocess.stage import preprocess
 from towerline.simulate import simulate
-from trainer.evaluation.ranking import recall
-from trainer.inputs import batching, shards
-from trainer.inputs.targets import Rewards
+from trainer.inputs import shards
+from trainer.inputs.queries import Rewards
+from trainer.ranking.exact import recall
+from trainer.records.training import TrainingRecord
 from trainer.settings import Settings
-from trainer.training import epochs, status
+from trainer.status import training_pending
+from trainer.training import batching, epochs
 from trainer.training.learner import Learner
 from trainer.training.ranker import Ranker
-from trainer.training.record import TrainingRecord
 from trainer.training.replay import inclusion
 from trainer.training.stage import train
 from transforms.dataset import Dataset
@@ -75,7 +76,7 @@ def test_a_first_run_beats_popularity_and_leaves_its_records(trained):
     trend = snapshot.item_vectors[:, -1]
     popular = np.mean(np.isin(snapshot.queries.item, np.argsort(-trend)[:10]))
     assert recall(record.trial().ranks, 10) > 1.5 * popular
-    assert status.pending(config_of(trained)) is None
+    assert training_pending(config_of(trained)) is None
     assert list((trained / "run" / "tensorboard").rglob("events.out.*"))
     assert [point.phase for point in record.curve][:4] == ["train"] * 3 + ["finish"]
 
@@ -116,7 +117,7 @@ def test_an_update_scores_each_new_day_and_then_learns_it(trained, folder, monke
         shutil.move(day, folder / "events")
     (folder / "run" / "checkpoints" / "notes.txt").write_text("mine")
     preprocess(config_of(folder))
-    assert status.pending(config_of(folder)) == "the data changed"
+    assert training_pending(config_of(folder)) == "the data changed"
     passes = watching(monkeypatch)
     train(config_of(folder))
     old, new = record_of(trained), record_of(folder)
@@ -200,7 +201,7 @@ def test_the_pointwise_objective_learns(folder, negatives):
 def test_damage_is_named(folder):
     weights = Path(record_of(folder).file("weights"))
     weights.write_bytes(weights.read_bytes()[:1000])
-    assert weights.name in status.pending(config_of(folder))
+    assert weights.name in training_pending(config_of(folder))
     dataset = Dataset.open(str(folder / "run"))
     shard = Path(dataset.days[3].files[0])
     shard.write_bytes(shard.read_bytes()[:-5])

@@ -6,12 +6,10 @@ from itertools import repeat
 import numpy as np
 
 from trainer.evaluation.baselines import freshness, own_items
-from trainer.evaluation.baselines.log import TrainingLog
-from trainer.evaluation.baselines.neighbours import neighbour_scores
-from trainer.evaluation.baselines.successors import successor_scores
-from trainer.evaluation.baselines.tuning import Rehearsal
-from trainer.evaluation.lists import NOTHING, Lister, distinct
-from trainer.evaluation.queries import Queries, held_out
+from trainer.evaluation.baselines.log import Rehearsal, TrainingLog
+from trainer.evaluation.baselines.neighbours import neighbour_scores, successor_scores
+from trainer.inputs.queries import Queries, held_out
+from trainer.ranking.exact import NOTHING, Lister, distinct
 from transforms.dataset import Dataset
 
 REHEARSED_QUERIES = 500

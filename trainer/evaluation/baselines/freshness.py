@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from trainer.evaluation.baselines.log import DAY, TrainingLog
+from trainer.evaluation.baselines.log import DAY, Rehearsal, TrainingLog
 from trainer.evaluation.baselines.neighbours import profiles
-from trainer.evaluation.baselines.tuning import Rehearsal
-from trainer.evaluation.lists import Scored
-from trainer.evaluation.queries import Queries
+from trainer.inputs.queries import Queries
 from trainer.ops.top import best
+from trainer.ranking.exact import Scored
 from transforms.arrays import whole
 from transforms.columns import Catalogue
 

@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from trainer.evaluation.baselines.log import TrainingLog
-from trainer.evaluation.baselines.tuning import Rehearsal
-from trainer.evaluation.lists import Scored, seen_items
-from trainer.evaluation.queries import Queries
+from trainer.evaluation.baselines.log import Rehearsal, TrainingLog
+from trainer.inputs.queries import Queries
 from trainer.ops.top import best
+from trainer.ranking.exact import Scored, seen_items
 
 OPTIONS = {"decay": (0.997, 1.0, 0.99, 0.95, 0.7), "prior": (0.1, 0.01, 0.3)}
 

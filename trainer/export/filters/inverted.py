@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from trainer.export.filters.attributes import ARRAYS, FILES
 from trainer.export.graph import CPU, spec
-from trainer.model.variables import take
 from trainer.ops.ranges import column, flat, ranges, row_ids
+from trainer.ops.variables import take
 from trainer.ranking.rules import NOBODY
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from configs.sections import serving
-from trainer.export.index.exact import ExactIndex, Index, Vectors, similar_queries
+from trainer.export.index.exact import ExactIndex, SearchIndex, Vectors, similar_queries
 from trainer.export.index.layout import Earlier
 from trainer.export.index.leaves import LeafIndex
 from trainer.export.index.recall import is_among
@@ -65,7 +65,7 @@ def tune(
     demand: Demand,
     seed: int,
     earlier: Earlier | None = None,
-) -> tuple[Index, Tuning]:
+) -> tuple[SearchIndex, Tuning]:
     """The index that meets a demand at the least cost. May reorder `vectors`.
 
     An `earlier` index is adjusted where it can be, and keeps each ladder that still serves.
@@ -108,7 +108,7 @@ def _informed(queries: np.ndarray) -> np.ndarray:
     return informed | ~informed.any()
 
 
-def _kept(earlier: Earlier | None, index: Index, goal: tuple[float, ...]) -> Ladders | None:
+def _kept(earlier: Earlier | None, index: SearchIndex, goal: tuple[float, ...]) -> Ladders | None:
     """The earlier ladders, if this is the same index adjusted, and for the same goal."""
     if earlier and isinstance(index, LeafIndex) and index.partition.built == earlier.layout.built:
         return earlier.ladders if earlier.ladders.goal == goal else None
@@ -136,5 +136,5 @@ def _spare(hits: np.ndarray, k: int) -> int:
     return min(range(k + 1), key=lambda n: n / k + SECOND_SEARCH * np.mean(needed > n))
 
 
-def _search_ms(index: Index, queries: np.ndarray, how: SearchParameters) -> float:
+def _search_ms(index: SearchIndex, queries: np.ndarray, how: SearchParameters) -> float:
     return median_ms(lambda query: index.search_at(query, *how), queries[:, None])

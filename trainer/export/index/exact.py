@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.export.graph import spec, traced
-from trainer.model.variables import take
 from trainer.ops.top import exact_top
+from trainer.ops.variables import take
 from trainer.ranking.rules import NOBODY, Found
 from transforms.arrays import stable_order
 
@@ -67,7 +67,7 @@ class Vectors(tf.Module):
         return take(self.values, items)
 
 
-class Index(tf.Module, ABC):
+class SearchIndex(tf.Module, ABC):
     """Finds the items with the largest inner products."""
 
     kind: str
@@ -88,7 +88,7 @@ class Index(tf.Module, ABC):
         """
 
 
-class ExactIndex(Index):
+class ExactIndex(SearchIndex):
     kind = "exact"
     leaves = 1
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from configs.errors import UserError
-from trainer.export.index.partition import Layout, Partition
+from trainer.export.index.partition import Assignment, Partition
 from trainer.export.index.tuning import Ladders, SearchParameters
 from transforms.arrays import positions_in, whole
 from transforms.storage import files, versions
@@ -20,7 +20,7 @@ FILE = "assets.extra/layout-2.npz"
 
 @dataclass(frozen=True)
 class Earlier:
-    layout: Layout
+    layout: Assignment
     ladders: Ladders
 
 
@@ -46,5 +46,5 @@ def newest(output: str, ids: pa.Array) -> Earlier | None:
         for name in ("recommend", "similar")
     )
     return Earlier(
-        Layout(leaf, cell, tuple(arrays["built"])), Ladders(tuple(arrays["goal"]), *ladders)
+        Assignment(leaf, cell, tuple(arrays["built"])), Ladders(tuple(arrays["goal"]), *ladders)
     )

@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from trainer.export.graph import dot, map_rows, padded, step
-from trainer.export.index.exact import Index, Number, Vectors
+from trainer.export.index.exact import Number, SearchIndex, Vectors
 from trainer.export.index.partition import Partition
-from trainer.model.variables import take
 from trainer.ops.ranges import flat
+from trainer.ops.variables import take
 from trainer.ranking.rules import NO_SCORE, NOBODY, Found
 
 BLOCK = 8
@@ -79,7 +79,7 @@ class QuantisedGroups(tf.Module):
         return [blocks[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
 
 
-class LeafIndex(Index):
+class LeafIndex(SearchIndex):
     kind = "scann"
 
     def __init__(self, vectors: Vectors, partition: Partition) -> None:

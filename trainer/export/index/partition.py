@@ -41,7 +41,7 @@ class Partition:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Assignment:
     """Each item's leaf and cell in an earlier partition, or -1 for an item that is new."""
 
     leaf: np.ndarray
@@ -50,7 +50,7 @@ class Layout:
 
 
 def partition(
-    vectors: np.ndarray, queries: np.ndarray, seed: int, earlier: Layout | None = None
+    vectors: np.ndarray, queries: np.ndarray, seed: int, earlier: Assignment | None = None
 ) -> Partition:
     """Adjusts an `earlier` layout while that stays nearly as good as a new one was."""
     metric = _query_metric(queries)
@@ -67,7 +67,7 @@ def partition(
     return _divided(vectors, metric, seed, leaf, np.full(len(vectors), -1))
 
 
-def _adjusted(vectors: np.ndarray, metric: np.ndarray, seed: int, earlier: Layout) -> Partition:
+def _adjusted(vectors: np.ndarray, metric: np.ndarray, seed: int, earlier: Assignment) -> Partition:
     """Each item goes to the nearest of the leaves, which have moved with their items."""
     numbers, leaf = np.unique(earlier.leaf, return_inverse=True)
     first = int(numbers[0] < 0)  # New items are the first group so far.

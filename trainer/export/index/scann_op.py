@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from trainer.export.index.exact import Index, Number
+from trainer.export.index.exact import Number, SearchIndex
 from trainer.export.index.partition import ITERATIONS, SAMPLES_PER_LEAF
 from trainer.ranking.rules import NO_SCORE, NOBODY, Found
 
@@ -15,7 +15,7 @@ than rescoring does."""
 MIN_ITEMS = 16  # ScaNN learns 16 codes for each block of dimensions.
 
 
-class ScannOpIndex(Index):
+class ScannOpIndex(SearchIndex):
     kind = "scann-op"
 
     def __init__(self, values: np.ndarray, seed: int) -> None:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainer.export.index.exact import ExactIndex, Index, Vectors
+from trainer.export.index.exact import ExactIndex, SearchIndex, Vectors
 from trainer.export.index.leaves import LeafIndex
-from trainer.export.index.partition import Layout, partition
+from trainer.export.index.partition import Assignment, partition
 from trainer.export.index.recall import AnswerRanks, assured, is_among, least, recalls
 from trainer.export.index.scann_op import LEAF_MISSES, MIN_ITEMS, ScannOpIndex
 from trainer.ranking.rules import Found
@@ -44,8 +44,8 @@ class Ladders:
 
 
 def build_index(
-    kind: str, vectors: Vectors, queries: np.ndarray, seed: int, earlier: Layout | None = None
-) -> Index:
+    kind: str, vectors: Vectors, queries: np.ndarray, seed: int, earlier: Assignment | None = None
+) -> SearchIndex:
     """An index of the catalogue, shaped for requests like `queries`."""
     if kind == "scann":
         return LeafIndex(vectors, partition(vectors.array(), queries, seed, earlier))
@@ -55,7 +55,7 @@ def build_index(
 
 
 class Tuner:
-    def __init__(self, index: Index, vectors: Vectors, target_recall: float) -> None:
+    def __init__(self, index: SearchIndex, vectors: Vectors, target_recall: float) -> None:
         self.index, self.vectors, self.target_recall = index, vectors, target_recall
 
     def ladder(

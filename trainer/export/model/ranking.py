@@ -10,7 +10,7 @@ from trainer.export.index.tuning import Ladders
 from trainer.export.model.checks import Tensors
 from trainer.export.model.retriever import Retriever, Wanted
 from trainer.model.query import Query
-from trainer.model.variables import take
+from trainer.ops.variables import take
 from trainer.ranking.chain import Pool, rank
 from trainer.ranking.context import Listing
 from trainer.ranking.rules import NO_SCORE, NOBODY, Constraints, Found, followed

@@ -14,7 +14,7 @@ from configs.sections.serving import MAX_K
 from trainer.export.filters.inverted import CONDITIONS, Conditions, InvertedIndex
 from trainer.export.filters.parsing import parse
 from trainer.export.graph import dot, map_rows, padded, provided, spec, step
-from trainer.export.index.exact import ExactIndex, Index, Vectors, stranger
+from trainer.export.index.exact import ExactIndex, SearchIndex, Vectors, stranger
 from trainer.export.index.tuning import EXACTLY, SearchParameters
 from trainer.ops.ranges import flat
 from trainer.ranking.rules import CONSTRAINTS, NOBODY, Constraints, Found, first_k
@@ -45,7 +45,12 @@ class Wanted(NamedTuple):
 
 class Retriever(tf.Module):
     def __init__(
-        self, index: Index, vectors: Vectors, attributes: InvertedIndex, withheld: str, climbs: bool
+        self,
+        index: SearchIndex,
+        vectors: Vectors,
+        attributes: InvertedIndex,
+        withheld: str,
+        climbs: bool,
     ) -> None:
         """`withheld` is a file of items never to return, one a line, which include NOBODY.
         `climbs` says whether any ladder has a second search."""

@@ -7,11 +7,10 @@ import tensorflow as tf
 from configs.sections.serving import MAX_CELLS, MAX_ROWS
 from trainer.export.graph import spec, step, traced
 from trainer.export.model.checks import Specs, Tensors, checked
-from trainer.export.model.dislikes import Dislikes
-from trainer.export.model.pasts import StoredPasts
 from trainer.export.model.ranking import ServedRanker
 from trainer.export.model.saving import Signature
 from trainer.export.model.spelling import respelled
+from trainer.export.model.users import Dislikes, StoredPasts
 from trainer.model.frozen import FrozenTowers
 from trainer.model.query import Query
 from trainer.ops.ranges import column
@@ -25,7 +24,7 @@ RECENT = {"history": "recent", "history_events": "recent_events"}
 """What `recommend_user` takes in place of a whole history."""
 
 
-class Model(tf.Module):
+class ServedModel(tf.Module):
     """Each public method but `by_name` is the signature of that name."""
 
     def __init__(

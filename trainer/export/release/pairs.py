@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from trainer.evaluation.metrics import askers
-from trainer.evaluation.queries import Queries
-from trainer.export.release.record import Tally
+from trainer.inputs.queries import Queries
+from trainer.records.export import Tally
 
 STANDARD_ERRORS = 2.5
 """A model that is no worse fails one such test in 160."""

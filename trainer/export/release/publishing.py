@@ -14,9 +14,9 @@ import pyarrow as pa
 
 from configs.config import Config
 from trainer.export.release import deployment
-from trainer.export.release.record import Export, surplus
+from trainer.records import checkpoints
+from trainer.records.export import Export, surplus
 from trainer.status import BESIDE_WEIGHTS, export_inputs
-from trainer.training.resuming import checkpoints
 from transforms.arrays import positions_in, whole
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
@@ -54,7 +54,7 @@ def _dislikes(staged: Path, output: str) -> bytes:
     dataset = Dataset.open(output)
     if dataset.manifest.dislikes is None:
         return b""
-    from trainer.export.model.dislikes import dislikes_file  # Which imports TensorFlow.
+    from trainer.export.model.users import dislikes_file  # Which imports TensorFlow.
 
     items = read_table(str(staged / versions.ITEMS), ["id"])["id"]
     return dislikes_file(dataset.store.read(dataset.manifest.dislikes.file), whole(items))

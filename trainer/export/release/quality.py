@@ -18,19 +18,19 @@ import tensorflow as tf
 
 from configs.config import Config
 from configs.errors import PublishRefused, UserError
-from trainer.evaluation.queries import Queries, held_out
-from trainer.evaluation.ranking import DEPTH, recall
-from trainer.evaluation.record import MODEL
 from trainer.evaluation.stage import model_ranks
 from trainer.export.release import pairs
 from trainer.export.release.pairs import MIN_QUERIES, MIN_USERS, Pairs
-from trainer.export.release.record import Evidence, Export, Quality, Refusal
 from trainer.export.requests import Names
-from trainer.training.checkpoint.snapshot import Trial
+from trainer.inputs.queries import Queries, held_out
+from trainer.ranking.exact import DEPTH, recall
+from trainer.records import checkpoints
+from trainer.records.changes import withdrawn_days
+from trainer.records.evaluation import MODEL
+from trainer.records.export import Evidence, Export, Quality, Refusal
+from trainer.records.snapshot import Trial
+from trainer.records.training import TrainingRecord
 from trainer.training.fitting import score
-from trainer.training.record import TrainingRecord
-from trainer.training.resuming import checkpoints
-from trainer.training.resuming.changes import withdrawn_days
 from transforms.dataset import Dataset
 from transforms.served import Served, as_ids
 from transforms.storage import versions

@@ -7,10 +7,10 @@ that follows a killed rollback cannot learn them again.
 from configs.config import Config
 from configs.errors import UserError
 from trainer.export.release import publishing
-from trainer.export.release.record import Export, Refusal
+from trainer.records import checkpoints
+from trainer.records.export import Export, Refusal
+from trainer.records.training import Rollback, TrainingRecord
 from trainer.status import BESIDE_WEIGHTS, export_inputs
-from trainer.training.record import Rollback, TrainingRecord
-from trainer.training.resuming import checkpoints
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 from transforms.storage import files, versions

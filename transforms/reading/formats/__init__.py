@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from configs.errors import UserError
 from configs.sections.tables import Table
+from transforms.reading import delta
 from transforms.reading.formats import delimited, json_lines, nested, parquet, workbook
 from transforms.reading.formats.cells import Cells, plain
 from transforms.reading.formats.lines import zipped_name
 from transforms.reading.sources import SourceFile, partitions_of
-from transforms.storage import delta
 
 PIECE_ROWS = 1_000_000
 _READERS = {"csv": delimited, "jsonl": json_lines, "parquet": parquet, "excel": workbook}

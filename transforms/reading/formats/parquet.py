@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 
 from configs.errors import UserError
 from configs.sections.tables import Table
+from transforms.reading import delta
 from transforms.reading.formats.cells import Cells, locate
 from transforms.reading.formats.lines import opened
 from transforms.reading.values import is_list, is_readable, lengths
-from transforms.storage import delta
 
 BATCH_ROWS = 262_144
 _TEXTS = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())

@@ -1,0 +1,1 @@
+"""What the event store holds, and which days a run must therefore build."""

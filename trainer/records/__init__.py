@@ -1,0 +1,1 @@
+"""What the stages leave in the output folder. Nothing here imports TensorFlow."""

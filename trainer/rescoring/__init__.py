@@ -1,1 +1,0 @@
-"""The table of neighbours that the second stage reads."""

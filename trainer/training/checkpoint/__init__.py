@@ -1,1 +1,0 @@
-"""The files of a checkpoint: its weights, and what it made of held-out events."""

@@ -1,1 +1,0 @@
-"""What an update can start from: the stored checkpoints, and how the data has changed since."""
