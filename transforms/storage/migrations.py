@@ -65,7 +65,8 @@ def training(content: Json) -> None:
 
 def export(content: Json) -> None:
     """Of a version or a refusal. Inputs were keyed by sentences, and a rollback left some out."""
-    inputs = {_INPUT_KEYS[why]: value for why, value in content["inputs"].items()}
+    stored = content["inputs"]  # The first release also listed the data set, which is no input now.
+    inputs = {key: stored[why] for why, key in _INPUT_KEYS.items() if why in stored}
     content["inputs"] = inputs | {"dislikes": fingerprint(None)}
     if "model" not in inputs:
         content["rollback"] = {}
