@@ -1,16 +1,22 @@
 """The `towerline` command. Each subcommand parses its arguments and calls one function.
 
-A subcommand loads its config before it imports anything heavy, so that a mistake answers at once.
+A config is loaded before anything heavy is imported, so that a mistake answers at once.
 """
 
-from collections.abc import Sequence
+import faulthandler
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
 from towerline.cli import building, operating, querying, starting
-from towerline.quiet import quiet
+from towerline.cli.options import with_loaded_config
 from transforms.runtime import environment
 from transforms.runtime.exits import plain_errors
 from transforms.storage import temporary
@@ -31,7 +37,7 @@ for module in (starting, building, querying, operating):
             rich_help_panel=module.PANEL,
             context_settings=_TAKES_BEAM_FLAGS if takes_flags else None,
             epilog="Any other --flag goes to Beam." if takes_flags else None,
-        )(command)
+        )(with_loaded_config(command) if "config" in command.__annotations__ else command)
 
 
 def _show_version(asked: bool) -> None:
@@ -52,9 +58,32 @@ def _before(
     ] = False,
 ) -> None:
     if not verbose:
-        context.with_resource(quiet())
+        context.with_resource(_quiet())
     context.with_resource(plain_errors())
     context.with_resource(temporary.for_the_command())
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hides warnings and native logs. Python's stderr, errors and crashes still show.
+
+    TensorFlow and ScaNN each link their own copies of Abseil's logger, which write to descriptor 2
+    before any setting is read. So that descriptor is muted, and `sys.stderr` gets a copy of it.
+    """
+    sys.stderr.flush()
+    terminal = os.dup(2)
+    # Left open: log handlers made in the meantime keep writing to it.
+    stream = os.fdopen(terminal, "w", buffering=1, errors="backslashreplace", closefd=False)
+    faulthandler.enable(terminal)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    logging.disable(logging.WARNING)
+    try:
+        with redirect_stderr(stream), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+        os.dup2(terminal, 2)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

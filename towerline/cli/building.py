@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Context, Option
 
 import towerline
+from configs.config import Config
 from configs.errors import Rejected
-from configs.loading import load
-from towerline.cli.options import AsJson, ConfigPath, Overrides
+from towerline.cli.options import AsJson
 from towerline.terminal import show_comparison, show_evaluation, show_figures
 
 Cutoff = Annotated[
@@ -19,9 +19,9 @@ TestFile = Annotated[
 ]
 
 
-def run(beam: Context, path: ConfigPath, overrides: Overrides, as_json: AsJson = False) -> None:
+def run(beam: Context, config: Config, as_json: AsJson = False) -> None:
     """Run every stage, doing only the work that is new."""
-    config, rejection = load(path, overrides), None
+    rejection = None
     try:
         done = towerline.run(config, beam.args)
     except Rejected as error:
@@ -38,26 +38,21 @@ def run(beam: Context, path: ConfigPath, overrides: Overrides, as_json: AsJson =
             raise rejection
 
 
-def preprocess(beam: Context, path: ConfigPath, overrides: Overrides) -> None:
+def preprocess(beam: Context, config: Config) -> None:
     """Turn new log files into day shards."""
-    config = load(path, overrides)
     towerline.preprocess(config, beam.args)
 
 
-def train(path: ConfigPath, overrides: Overrides) -> None:
+def train(config: Config) -> None:
     """Train on the shards, or on the days that are new."""
-    config = load(path, overrides)
     towerline.train(config)
 
 
-def evaluate(
-    path: ConfigPath, overrides: Overrides, cutoff: Cutoff = None, test: TestFile = None
-) -> None:
+def evaluate(config: Config, cutoff: Cutoff = None, test: TestFile = None) -> None:
     """Score the model beside baselines, and write the report.
 
     With --cutoff or --test, a fresh model is trained and scored, and nothing is written.
     """
-    config = load(path, overrides)
     if cutoff is None and test is None:
         towerline.evaluate(config)
         show_evaluation(config.output)
@@ -68,8 +63,7 @@ def evaluate(
 
 
 def compare(
-    path: ConfigPath,
-    overrides: Overrides,
+    config: Config,
     variants: Annotated[
         list[str],
         Option(
@@ -82,13 +76,11 @@ def compare(
     test: TestFile = None,
 ) -> None:
     """Train other settings beside the config's, and publish nothing."""
-    config = load(path, overrides)
     show_comparison(towerline.compare(config, variants, cutoff, test))
 
 
-def export(beam: Context, path: ConfigPath, overrides: Overrides) -> None:
+def export(beam: Context, config: Config) -> None:
     """Check the model, and publish it as a new version."""
-    config = load(path, overrides)
     towerline.export(config, beam.args)
 
 

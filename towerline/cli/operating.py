@@ -5,14 +5,13 @@ from typing import Annotated
 from typer import Context, Option
 
 import towerline
-from configs.loading import load
-from towerline.cli.options import AsJson, ConfigPath, Overrides
+from configs.config import Config
+from towerline.cli.options import AsJson
 from towerline.terminal import show_status
 
 
-def status(path: ConfigPath, overrides: Overrides, as_json: AsJson = False) -> None:
+def status(config: Config, as_json: AsJson = False) -> None:
     """Show what is served, what is held and why, and what the next run would do."""
-    config = load(path, overrides)
     found = towerline.status(config)
     if as_json:
         print(found.model_dump_json(indent=1))
@@ -22,22 +21,19 @@ def status(path: ConfigPath, overrides: Overrides, as_json: AsJson = False) -> N
 
 def accept(
     beam: Context,
-    path: ConfigPath,
-    overrides: Overrides,
+    config: Config,
     day: Annotated[
         list[str] | None, Option(metavar="DATE", help="Only this day. May be repeated.")
     ] = None,
     catalogue: Annotated[bool, Option("--catalogue", help="Only the catalogue.")] = False,
 ) -> None:
     """Let held data in, and learn it."""
-    config = load(path, overrides)
     towerline.accept(config, [*(day or ()), *["catalogue"] * catalogue], beam.args)
 
 
 def withdraw(
     beam: Context,
-    path: ConfigPath,
-    overrides: Overrides,
+    config: Config,
     file: Annotated[str | None, Option(metavar="PATH", help="A log file's events.")] = None,
     day: Annotated[str | None, Option(metavar="DATE", help="A day's events.")] = None,
     where: Annotated[
@@ -47,24 +43,20 @@ def withdraw(
     undo: Annotated[bool, Option("--undo", help="Bring them back.")] = False,
 ) -> None:
     """Take events out of the data set, and unlearn them."""
-    config = load(path, overrides)
     towerline.withdraw(config, file, day, where or (), undo, beam.args)
 
 
-def rollback(path: ConfigPath, overrides: Overrides) -> None:
+def rollback(config: Config) -> None:
     """Serve the previous model again, and hold the days learned since."""
-    config = load(path, overrides)
     towerline.rollback(config)
 
 
 def erase(
     beam: Context,
-    path: ConfigPath,
-    overrides: Overrides,
+    config: Config,
     user: Annotated[list[str], Option(metavar="ID", help="Whom to erase. May be repeated.")],
 ) -> None:
     """Remove users from the stored data and the served model, for good."""
-    config = load(path, overrides)
     towerline.erase(config, user, beam.args)
 
 

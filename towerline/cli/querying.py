@@ -9,19 +9,17 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Context, Exit, Option
 
 import towerline
+from configs.config import Config
 from configs.errors import UserError
-from configs.loading import load
-from towerline.cli.options import ConfigPath, Overrides
+from towerline.cli.options import AsJson
 from towerline.terminal import ranked, show, show_table
 from transforms.runtime.progress import say
 
 HowMany = Annotated[int, Option("--k", "-k", min=1, help="How many items.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 
 
 def recommend(
-    path: ConfigPath,
-    overrides: Overrides,
+    config: Config,
     user: Annotated[str, Option(help="Their stored past is the default history.")] = "",
     history: Annotated[str | None, Option(help="Item ids with commas, oldest first.")] = None,
     history_events: Annotated[
@@ -44,7 +42,6 @@ def recommend(
     as_json: AsJson = False,
 ) -> None:
     """Recommend to a user, or from a history. With neither, show what is popular now."""
-    config = load(path, overrides)
     values = _values(context or [])
     recommender = towerline.Recommender.load(config)
     if user and history is None and not recommender.history(user):
@@ -65,14 +62,12 @@ def recommend(
 
 
 def similar(
-    path: ConfigPath,
+    config: Config,
     item: Annotated[str, Argument(help="An item's id.")],
-    overrides: Overrides,
     k: HowMany = 10,
     as_json: AsJson = False,
 ) -> None:
     """List items like this one. With labels, also what plain co-occurrence would list."""
-    config = load(path, overrides)
     recommender = towerline.Recommender.load(config)
     if not recommender.in_catalogue(item):
         raise UserError(
@@ -93,28 +88,22 @@ def similar(
 
 def batch(
     beam: Context,
-    path: ConfigPath,
-    overrides: Overrides,
+    config: Config,
     to: Annotated[str, Option(help="The folder to write.")],
     format: Annotated[Literal["parquet", "csv"], Option(help="The files' format.")] = "parquet",
     k: Annotated[int | None, Option("--k", "-k", help="Items a user; by default index.k.")] = None,
 ) -> None:
     """Write every user's top k, as a Beam job."""
-    config = load(path, overrides)
     print(*towerline.batch(config, to, format, k, beam.args), sep="\n")
 
 
-def vectors(
-    path: ConfigPath, overrides: Overrides, to: Annotated[str, Option(help="The folder to write.")]
-) -> None:
+def vectors(config: Config, to: Annotated[str, Option(help="The folder to write.")]) -> None:
     """Write item and user vectors as Parquet, for a vector database."""
-    config = load(path, overrides)
     print(*towerline.vectors(config, to), sep="\n")
 
 
 def serve(
-    path: ConfigPath,
-    overrides: Overrides,
+    config: Config,
     host: Annotated[str, Option(help="No server asks who is calling.")] = "127.0.0.1",
     rest_port: Annotated[int, Option(help="The port for REST.")] = 8501,
     grpc_port: Annotated[int, Option(help="The port for gRPC.")] = 8500,
@@ -125,30 +114,24 @@ def serve(
     image: Annotated[str | None, Option(help="A Docker image other than the stock one.")] = None,
 ) -> None:
     """Serve REST and gRPC: with TF Serving's binary, its Docker image, or in this process."""
-    config = load(path, overrides)
     from towerline.serve import serve
 
     raise Exit(serve(config, host, rest_port, grpc_port, server, image))
 
 
-def negatives(
-    path: ConfigPath, overrides: Overrides, to: Annotated[str, Option(help="The CSV to write.")]
-) -> None:
+def negatives(config: Config, to: Annotated[str, Option(help="The CSV to write.")]) -> None:
     """Write positives and balanced negatives as user,item,label."""
-    config = load(path, overrides)
     towerline.negatives(config, to)
 
 
 def label(
     beam: Context,
-    path: ConfigPath,
-    overrides: Overrides,
+    config: Config,
     to: Annotated[str, Option(help="The CSV to write.")],
     seeds: Annotated[int, Option(min=1, help="How many items to ask about.")] = 50,
     candidates: Annotated[int, Option(min=1, help="Rows for each of them.")] = 10,
 ) -> None:
     """Write a sheet of item pairs for someone to judge."""
-    config = load(path, overrides)
     rows = towerline.labelling_sheet(config, to, seeds, candidates, beam.args)
     say(
         f"Wrote {rows:,} pairs to {to}. Put 1 or 0 in the column `relevant`, "
