@@ -22,8 +22,8 @@ def hold(config, *days, run="check", present=12):
     """Adds held days of January to the manifest of a data set that ends on the 12th."""
     manifest = Manifest.latest(config.output)
     held = manifest.held + [Held(f"2024-01-{day}", ("It is odd.",), run=run) for day in days]
-    moment = manifest.days[-1].last_time + (present - 12) * DAY
-    manifest = manifest.model_copy(update={"held": held, "present": moment})
+    time = manifest.days[-1].last_time + (present - 12) * DAY
+    manifest = manifest.model_copy(update={"held": held, "present": time})
     manifest.write(Manifest.path(config.output))
 
 

@@ -39,6 +39,7 @@ def test_status_needs_no_tensorflow_and_no_lock(config_file, finished_run):
     with locked(finished_run.output):
         code, _, modules = imports_of("status", config_file)
     assert code == 0 and not modules & {"tensorflow", "matplotlib"}
+    assert {"towerline.report.page", "trainer.evaluation.stage"} <= modules
 
 
 def test_status_says_what_the_next_run_would_do(command, config_file, tmp_path):

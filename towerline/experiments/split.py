@@ -96,13 +96,13 @@ def _microseconds(cutoff: str | datetime.date, config: Config, dataset: Dataset)
     if not dataset.timed:
         raise UserError("A cut-off needs `log.time`. Without it, bring a test file.")
     try:
-        moment = datetime.datetime.fromisoformat(str(cutoff))
+        time = datetime.datetime.fromisoformat(str(cutoff))
     except ValueError:
         raise UserError(
             f"The cut-off {cutoff!r} is no date. Write it as 2024-03-01, or '2024-03-01 14:00'."
         ) from None
-    moment = moment.replace(tzinfo=moment.tzinfo or ZoneInfo(config.log.timezone))
-    return round(moment.timestamp() * 1e6)
+    time = time.replace(tzinfo=time.tzinfo or ZoneInfo(config.log.timezone))
+    return round(time.timestamp() * 1e6)
 
 
 def _read(config: Config, path: str, dataset: Dataset) -> pa.Table:

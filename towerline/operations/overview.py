@@ -1,7 +1,7 @@
 """What is served, what is held, and what the next run would do. Imports no TensorFlow."""
 
-import pyarrow as pa
-from pydantic import BaseModel, ConfigDict
+import pandas as pd
+from pydantic import BaseModel
 
 from configs.config import Config
 from configs.errors import Rejected, UserError
@@ -19,11 +19,7 @@ from transforms.storage import versions
 from transforms.storage.manifest import Manifest, day_name
 
 
-class _Described(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class Serving(_Described):
+class Serving(BaseModel):
     version: int
     path: str
     model: int
@@ -35,14 +31,14 @@ class Serving(_Described):
     """What the gate found when the model was first published."""
 
 
-class Hold(_Described):
+class Hold(BaseModel):
     name: str
     """A date, or "catalogue"."""
     rows: int
     reasons: list[str]
 
 
-class Status(_Described):
+class Status(BaseModel):
     serving: Serving | None
     versions: list[int]
     present: str | None
@@ -59,13 +55,13 @@ class Status(_Described):
     """The stages that the next run would do, each with its reason."""
 
 
-class Gate(_Described):
+class Gate(BaseModel):
     verdict: str
     """`published`, `refused`, or `not run`."""
     reason: str | None
 
 
-class Outcome(_Described):
+class Outcome(BaseModel):
     """What `towerline run --json` prints."""
 
     exit_code: int
@@ -144,8 +140,8 @@ def _serving(config: Config) -> Serving | None:
 def _present(manifest: Manifest | None) -> str | None:
     if manifest is None or not manifest.timed:
         return None
-    moment = pa.scalar(manifest.present, pa.timestamp("us", manifest.timezone)).as_py()
-    return moment.isoformat(timespec="seconds")
+    present = pd.Timestamp(manifest.present, unit="us", tz=manifest.timezone)
+    return present.isoformat(timespec="seconds")
 
 
 def _held(manifest: Manifest | None) -> list[Hold]:

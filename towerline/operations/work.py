@@ -17,7 +17,7 @@ from pipeline import alarms
 from pipeline.preprocess import status as preprocessing
 from towerline.access import ConfigLike, writing
 from towerline.operations import second_process
-from towerline.report import status as reporting
+from towerline.report.page import report_pending, write_report
 from trainer.evaluation.stage import evaluate, store
 from trainer.records.export import Export, Refusal
 from trainer.records.training import TrainingRecord
@@ -140,8 +140,6 @@ class StageRunner:
         export(self.config)
 
     def _report(self) -> None:
-        from towerline.report import write_report
-
         say(f"Wrote {write_report(self.config)}")
 
 
@@ -162,7 +160,7 @@ STAGES = (
     Stage("similar", _MODEL, similarity_pending, StageRunner._similar, check_labels),
     Stage("export", (*_MODEL, "similar"), export_pending, StageRunner._export, check_export),
     Stage(
-        "report", (*_MODEL, "evaluate", "similar", "export"), reporting.pending, StageRunner._report
+        "report", (*_MODEL, "evaluate", "similar", "export"), report_pending, StageRunner._report
     ),
 )
 

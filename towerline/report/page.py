@@ -2,21 +2,39 @@
 
 import base64
 import posixpath
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from configs.config import Config
+from configs.errors import UserError
 from towerline.report.results import Results
-from towerline.report.status import paths
 from trainer.evaluation.stage import LINES, names
 from trainer.similar import lists
 from transforms.dataset import Dataset
 from transforms.storage import files
 
 SIMILAR_EXAMPLES = 4
+
+
+def paths(output: str) -> tuple[str, str]:
+    """The page, and metrics.json, which is written after it."""
+    return files.join(output, "report", "index.html"), files.join(output, "report", "metrics.json")
+
+
+def report_pending(config: Config) -> str | None:
+    """Why the report must be written, or None when it is current."""
+    page, metrics = paths(config.output)
+    try:
+        written = Results.read(metrics)
+    except UserError:
+        return f"{metrics} is damaged"
+    if written is None or not files.exists(page):
+        return "there is no report yet"
+    if written.model_dump_json() != Results.gather(config).model_dump_json():
+        return "there are new results"
+    return None
 
 
 def write_report(config: Config) -> str:
@@ -29,7 +47,7 @@ def write_report(config: Config) -> str:
 
 
 def render(config: Config, results: Results) -> str:
-    from towerline.report.figures import figures  # A run with nothing to do skips Matplotlib.
+    from towerline.report.plots import figures  # A run with nothing to do skips Matplotlib.
 
     jinja = Environment(
         loader=PackageLoader(__package__, ""),
@@ -43,7 +61,7 @@ def render(config: Config, results: Results) -> str:
         "of": lambda count, one, many=None: f"{count:,} {one if count == 1 else many or one + 's'}",
         "percent": lambda share: "<0.1%" if 0 < share < 0.001 else f"{share:.1%}",
         "figure": lambda value: f"{value:.3f}" if value <= 1 else f"{value:,.0f}",
-        "moment": lambda time: _moment(time, config.log.timezone),
+        "local": lambda time: pd.Timestamp(time, unit="us", tz=config.log.timezone),
         "data_url": lambda svg: (
             "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
         ),
@@ -55,11 +73,6 @@ def render(config: Config, results: Results) -> str:
         figures=figures(results),
         similar_examples=_similar_examples(config) if results.similar else [],
     )
-
-
-def _moment(microseconds: int, timezone: str) -> str:
-    moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=microseconds)
-    return moment.astimezone(ZoneInfo(timezone)).strftime("%Y-%m-%d %H:%M %Z")
 
 
 def _similar_examples(config: Config) -> list[tuple[str, list[str]]]:

@@ -56,7 +56,7 @@ class Funnel:
         return topic - topic % self.topics_each + (topic + steps) % self.topics_each
 
 
-class Pantry:
+class RecentItems:
     """Each user's latest items. What they return to is remembered again, so habits form."""
 
     def __init__(self, users: int) -> None:

@@ -55,14 +55,10 @@ class Scenario(Section):
         return self.topics or max(3, round((self.items / self.audiences) ** 0.5 / 2))
 
     @model_validator(mode="after")
-    def _every_topic_has_an_item(self) -> Self:
+    def _sizes_fit(self) -> Self:
         topics = self.topics_each * self.audiences
         if self.items < topics:
             raise ValueError(f"{topics} topics need at least {topics} items, got {self.items}")
-        return self
-
-    @model_validator(mode="after")
-    def _some_day_is_logged(self) -> Self:
         if self.future_days >= self.days:
             raise ValueError(f"future_days must be below the {self.days} days")
         return self

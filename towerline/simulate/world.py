@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from towerline.simulate.habits import Funnel, Pantry, fading_items
+from towerline.simulate.habits import Funnel, RecentItems, fading_items
 from towerline.simulate.scenario import Scenario
 
 HOUR, DAY = 3_600, 86_400
@@ -95,7 +95,7 @@ class World:
         scenario = self.scenario
         random, habit = (np.random.default_rng([scenario.seed, stream]) for stream in (2, 4))
         funnel = Funnel(scenario.users, scenario.topics_each)
-        pantry = Pantry(scenario.users) if scenario.repeats else None
+        recent = RecentItems(scenario.users) if scenario.repeats else None
         ends = np.arange(scenario.days + 1) * scenario.events // scenario.days
         for day, weights in enumerate(self.popularity()):
             rows = np.arange(ends[day + 1] - ends[day])
@@ -120,9 +120,9 @@ class World:
                     user[chosen], topic[chosen], purchase[chosen], follows
                 )
             item = self._items(topic, second, luck, weights)
-            if pantry:
+            if recent:
                 returns = habit.random(chosen.sum()) < scenario.repeats
-                item[chosen] = pantry.repeated(user[chosen], item[chosen], returns, habit)
+                item[chosen] = recent.repeated(user[chosen], item[chosen], returns, habit)
             yield SimulatedDay(user, item, second, visit + ends[day], chosen, purchase)
 
     def _items(

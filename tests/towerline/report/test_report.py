@@ -4,14 +4,14 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
 
 from configs.sections.training import Evaluate
-from towerline.report import page, status, write_report
+from towerline.report import page
+from towerline.report.page import paths, report_pending, write_report
 from towerline.report.results import Results
 from trainer.ops.intervals import Estimate
 from trainer.records.evaluation import FIRST_STAGE, MODEL, Evaluation, Lead, Slice
@@ -69,11 +69,12 @@ def hostile_html(finished_run):
 
 
 def test_the_page_and_metrics_json_give_the_measured_figures(finished_run):
-    html, metrics = (Path(path).read_text("utf-8") for path in status.paths(finished_run.output))
+    html, metrics = (Path(path).read_text("utf-8") for path in paths(finished_run.output))
     text, metrics = Page(html).text, json.loads(metrics)
     evaluation = Evaluation.latest(finished_run.output)
     recall = evaluation.metrics[MODEL]["Recall@10"]
     assert f"{recall.value:.3f} {recall.low:.3f}–{recall.high:.3f}" in text
+    assert re.search(r"from 2024-01-\d\d \d\d:\d\d UTC on", text)
     assert all(verdict in text for verdict in evaluation.verdicts())
     assert f"{metrics['serving']['search']['request_ms']:.2f} ms" in text
     assert metrics["evaluation"]["metrics"][MODEL]["Recall@10"] == recall.model_dump()
@@ -114,25 +115,19 @@ def test_a_browser_shows_markup_in_titles_as_text(hostile_html, tmp_path):
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("{")])
 def test_a_lost_report_is_written_again_the_same(copied_run, damage):
-    html, metrics = map(Path, status.paths(copied_run.output))
+    html, metrics = map(Path, paths(copied_run.output))
     write_report(copied_run)  # The page is named after its folder.
     before = html.read_bytes(), metrics.read_bytes()
-    assert status.pending(copied_run) is None
+    assert report_pending(copied_run) is None
     damage(metrics)
-    assert status.pending(copied_run)
+    assert report_pending(copied_run)
     write_report(copied_run)
     assert (html.read_bytes(), metrics.read_bytes()) == before
 
 
 def test_stale_figures_are_not_shown(copied_run):
     config = copied_run.model_copy(update={"evaluate": Evaluate(k=(3,))})
-    assert status.pending(config) == "there are new results"
+    assert report_pending(config) == "there are new results"
     text = Page(Path(write_report(config)).read_text("utf-8")).text
     assert "has not been evaluated" in text
     assert "Item-kNN" not in text
-
-
-def test_asking_whether_work_is_due_loads_nothing_heavy():
-    heavy = "{'matplotlib', 'tensorflow'} & set(sys.modules)"
-    code = f"import sys, towerline.report, trainer.evaluation.stage; print({heavy})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
