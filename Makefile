@@ -13,8 +13,11 @@ install: .venv/installed ## Create .venv with the locked versions
 demo: install ## Train on The Complete Journey, and show metrics and recommendations
 	@$(BIN)/towerline demo
 
+# Files go out in the order of their names. That ends with the quick ones of tests/transforms, so
+# neither worker ends alone. Bytecode spares each process that a test starts compiling the source.
 test: install ## Run the test suite
-	$(BIN)/pytest -n 2 --dist loadfile -m "not scann_op and not install and not namespace"
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder \
+		-m "not scann_op and not install and not namespace"
 
 test-namespace: install ## Run the tests that need a network or mount namespace of their own
 	$(BIN)/pytest -m namespace
@@ -30,7 +33,7 @@ format: install ## Reformat the code
 	$(BIN)/ruff format
 
 docs: install ## Regenerate docs/config.md from the schema, and docs/api.md from the docstrings
-	$(BIN)/python -m configs.reference > docs/config.md
+	$(BIN)/python docs/config.py > docs/config.md
 	$(BIN)/python docs/api.py > docs/api.md
 
 # The gpu extra is gigabytes of CUDA, so it is not locked. Nor is google-apitools, of which Beam

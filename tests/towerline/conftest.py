@@ -1,6 +1,5 @@
 import re
 import shutil
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -32,11 +31,6 @@ def command(capfd):
         return Result(ended.value.code, *capfd.readouterr())
 
     return run
-
-
-@pytest.fixture
-def config_file(finished_run):
-    return Path(finished_run.output).with_name("config.yaml")
 
 
 @pytest.fixture
@@ -76,5 +70,5 @@ class Project:
 
 
 @pytest.fixture
-def project(config_file, tmp_path):
-    return Project(shutil.copytree(config_file.parent, tmp_path / "project"))
+def project(finished_folder, tmp_path):
+    return Project(shutil.copytree(finished_folder, tmp_path / "project"))
