@@ -50,6 +50,29 @@ def test_nothing_after_the_cutoff_reaches_the_model(config_file, project):
     assert len(results[0][1]) > 200 and results[0][1] == results[1][1]
 
 
+def test_a_test_file_is_read_with_the_logs_guests_and_dislikes(tmp_path, capsys):
+    """Its two guests are too few to be told from a person by the file alone."""
+
+    def events(users, first_time, rating=5):
+        number = np.arange(len(users))
+        columns = {"item": number * 7 % 31, "time": first_time + 600 * number, "rating": rating}
+        return pd.DataFrame({"user": users, **columns})
+
+    people = [f"C-{n}" for n in range(30)]
+    log, test = tmp_path / "log.csv", tmp_path / "test.csv"
+    events((people + ["0"] * 20) * 12, 1_700_000_000).to_csv(log, index=False)
+    events([*people[:3], "0", "0"], 1_701_000_000, [5, 5, 1, 5, 5]).to_csv(test, index=False)
+    roles = {"user": "user", "item": "item", "time": "time", "dislike": ["rating <= 2"]}
+    config = towerline.load(
+        {"log": {"path": log, **roles}, "exclude_seen": False, "output": tmp_path / "run"}
+    )
+    towerline.preprocess(config)
+
+    data = split(config, test=test)
+    assert data.training.ids("users").take(data.queries.user).to_pylist() == people[:2]
+    assert f"Set aside 3 rows of {test}" in capsys.readouterr().err
+
+
 def test_evaluate_takes_a_cutoff_beside_a_running_job(command, config_file, finished_run):
     small = [word for setting in SMALL for word in ("--set", setting)]
     before = Evaluation.latest(finished_run.output)
