@@ -2,21 +2,17 @@
 
 import os
 import posixpath
-import re
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, BinaryIO
-
-from pydantic import BaseModel, ValidationError
 
 from configs import yaml_text
 from configs.config import Config
 from configs.errors import UserError
-from configs.mistakes import describe
+from configs.mistakes import validated
 
 MAX_BYTES = 256_000
 TABLES = ("log", "items", "users")
-PATH_FIELDS = {"path", "output", "labels"}
-CLASS_FIELDS = {"encoder", "query_tower", "item_tower"}  # Paths when like `attention.py:Encoder`.
 
 
 def load(
@@ -48,16 +44,7 @@ def load(
         section = settings.get(table)
         if isinstance(section, dict) and not isinstance(section.get("path"), str):
             section["path"] = frame_path(absolute(str(settings.get("output"))), table)
-    return validated(settings, name, folder)
-
-
-def validated(settings: dict[str, Any], name: str, folder: str) -> Config:
-    """A config whose relative paths start at `folder`. Errors call it `name`."""
-    try:
-        config = _anchored(Config.model_validate(settings), folder)
-        return Config.model_validate(dict(config))  # The folder's name is part of `output` now.
-    except ValidationError as error:
-        raise UserError(describe(error, Config, name)) from None
+    return validated(Config, settings, name, partial(absolute, folder=folder))
 
 
 def frame_path(output: str, table: str) -> str:
@@ -129,24 +116,3 @@ def _assigned(settings: Any, keys: list[str], value: Any) -> Any:
         return value
     section = settings if isinstance(settings, dict) else {}
     return section | {keys[0]: _assigned(section.get(keys[0]), keys[1:], value)}
-
-
-def _is_path(name: str, value: object) -> bool:
-    if not isinstance(value, str):
-        return False
-    return name in PATH_FIELDS or (name in CLASS_FIELDS and bool(re.search(r"\.py:\w+$", value)))
-
-
-def _anchored(section: Any, folder: str) -> Any:
-    if isinstance(section, dict):
-        return {key: _anchored(value, folder) for key, value in section.items()}
-    if type(section) in (tuple, list):
-        return type(section)(_anchored(value, folder) for value in section)
-    if not isinstance(section, BaseModel):
-        return section
-    changes = {
-        name: absolute(value, folder) if _is_path(name, value) else _anchored(value, folder)
-        for name, value in section
-        if name in section.model_fields_set
-    }
-    return section.model_copy(update=changes)

@@ -1,13 +1,27 @@
 """pydantic's validation errors, reworded to name the key and the mend."""
 
+from collections.abc import Callable
 from difflib import get_close_matches
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from configs.errors import UserError
 from configs.section import ANY_NAME, keys
 
 MAX_SHOWN = 8
+Schema = TypeVar("Schema", bound=BaseModel)
+
+
+def validated(
+    schema: type[Schema], settings: dict, source: str, in_full: Callable[[str], str] | None = None
+) -> Schema:
+    """Errors call the settings `source`. Each path among them goes through `in_full`."""
+    try:
+        return schema.model_validate(settings, context=in_full)
+    except ValidationError as error:
+        raise UserError(describe(error, schema, source)) from None
 
 
 def describe(error: ValidationError, schema: type[BaseModel], source: str) -> str:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 from pydantic.fields import FieldInfo
 
 ANY_NAME = "NAME"
@@ -14,6 +14,17 @@ class Section(BaseModel):
     """Frozen and closed to unknown keys. A field's docstring is its entry in the reference."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    @field_validator("path", "output", "labels", check_fields=False)
+    @classmethod
+    def _in_full(cls, path: str | None, info: ValidationInfo) -> str | None:
+        """The loader's context is a function that makes a path absolute."""
+        return info.context(path) if info.context and path is not None else path
+
+
+def is_unset(value: object) -> bool:
+    """Keys newer than format 1 are dumped only when set, so that stored fingerprints still hold."""
+    return value is None
 
 
 def fingerprint(*parts: object) -> str:

@@ -2,23 +2,15 @@
 
 import codecs
 import zoneinfo
+from operator import not_
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from configs.conditions import Condition
-from configs.section import Section
+from configs.section import Section, is_unset
 
 Weight = Annotated[float, Field(ge=0, le=1e30)]
-
-
-def _is_empty(value: object) -> bool:
-    """Keys newer than format 1 are dumped only when set, so that stored fingerprints still hold."""
-    return not value
-
-
-def _is_unset(value: object) -> bool:
-    return value is None
 
 
 def _names(given: str | tuple[str, ...] | None) -> tuple[str, ...]:
@@ -49,7 +41,7 @@ class Table(Section):
     """A file, folder or glob: local, or on gs:// or s3://."""
     format: Literal["csv", "jsonl", "parquet", "excel"] | None = None
     """By default the file's ending decides, and an unknown ending means delimited text (csv)."""
-    sheet: str | None = Field(None, exclude_if=_is_empty)
+    sheet: str | None = Field(None, exclude_if=not_)
     """A workbook's sheet. By default, every visible sheet that has the columns."""
     encoding: str = "utf-8"
     """The encoding of text files, such as cp1252, utf-16 or shift_jis."""
@@ -129,18 +121,18 @@ class Log(Table):
     user: str | tuple[str, ...] | None = None
     """The column that says who acted, or several, of which the first that is filled counts.
     Optional when seed_item is given."""
-    guests: tuple[str, ...] | None = Field(None, exclude_if=_is_unset)
+    guests: tuple[str, ...] | None = Field(None, exclude_if=is_unset)
     """The values of `user` that stand for nobody, such as [0, anonymous], or [] if there are none.
     By default the log's values decide."""
     item: str
     """The column that says which item they chose. A list gives one event for each element."""
-    item_separator: str | None = Field(None, exclude_if=_is_unset)
+    item_separator: str | None = Field(None, exclude_if=is_unset)
     """What stands between several items in one cell, such as a comma. "" says that each cell
     is one item, whatever it holds."""
     time: str | tuple[str, ...] | None = None
     """The column that says when, or a date's and a clock's, as in [Date, Time].
     Without it there is one shard and a seeded random hold-out."""
-    event: str | None = Field(None, exclude_if=_is_empty)
+    event: str | None = Field(None, exclude_if=not_)
     """The column with each event's type, such as view or buy, which the history then carries."""
     reward: str | None = None
     """The column that weights each example: a number, or an event type that `rewards` maps."""
@@ -154,7 +146,7 @@ class Log(Table):
     """The column that co-occurrence counts over, instead of the user."""
     label: str | None = None
     """The column in which 0, false or no marks an item that was shown and skipped."""
-    dislike: tuple[str, ...] = Field((), exclude_if=_is_empty)
+    dislike: tuple[str, ...] = Field((), exclude_if=not_)
     """Conditions such as `rating <= 2`. A row that meets any of them is no example, and its item
     is never offered to that user."""
     context: dict[str, Feature] = Field(default_factory=dict)
@@ -200,5 +192,5 @@ class Items(Users):
     """The column that says when an item came out: a time, a year, or a title like `Heat (1995)`."""
     title: str | None = None
     """The column to show beside an id. By default it is the first text feature."""
-    filters: tuple[str, ...] = Field((), exclude_if=_is_empty)
+    filters: tuple[str, ...] = Field((), exclude_if=not_)
     """Columns that requests may filter by and the model does not learn from, such as in_stock."""

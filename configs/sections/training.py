@@ -3,9 +3,9 @@
 import re
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
-from configs.section import Section
+from configs.section import Section, is_unset
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {
@@ -57,11 +57,6 @@ class Data(Section):
     """About how many events a worker holds at once, and so the size of a large day's shards."""
 
 
-def _is_unset(value: object) -> bool:
-    """Such a key is left out of the fingerprint, which stored checkpoints are matched by."""
-    return value is None
-
-
 class Model(Section):
     preset: Literal["default", "paper"] = "default"
     """`paper` is the model of Yi et al.: mean history, no dropout, no trend, days in order."""
@@ -73,22 +68,22 @@ class Model(Section):
     """How many training examples earn an id its own embedding row. Rarer ids share hashed rows."""
     hash_buckets: int = Field(1024, ge=1, le=1 << 24)
     """How many hashed rows the rare and unseen ids of a table share."""
-    rescore: bool | None = Field(None, exclude_if=_is_unset)
+    rescore: bool | None = Field(None, exclude_if=is_unset)
     """Whether a second stage reorders the towers' candidates: true, or false for `paper`."""
-    encoder: str | None = Field(None, exclude_if=_is_unset)
+    encoder: str | None = Field(None, exclude_if=is_unset)
     """Your own history encoder, a Keras layer: `file.py:Class` or `package.module:Class`."""
-    query_tower: str | None = Field(None, exclude_if=_is_unset)
+    query_tower: str | None = Field(None, exclude_if=is_unset)
     """Your own query tower, named in the same way."""
-    item_tower: str | None = Field(None, exclude_if=_is_unset)
+    item_tower: str | None = Field(None, exclude_if=is_unset)
     """Your own item tower, named in the same way."""
 
     @property
     def rescores(self) -> bool:
-        return self.preset == "default" if self.rescore is None else self.rescore
+        return PRESETS[self.preset]["rescore"] if self.rescore is None else self.rescore
 
     @field_validator("encoder", "query_tower", "item_tower", mode="before")
     @classmethod
-    def _named(cls, layer: object) -> object:
+    def _named(cls, layer: object, info: ValidationInfo) -> object:
         """From Python, the class itself will do."""
         if isinstance(layer, type):
             layer = f"{layer.__module__}:{layer.__qualname__}"
@@ -97,7 +92,8 @@ class Model(Section):
                 "name a class at the top level of a file, as `file.py:Class` or "
                 "`package.module:Class`"
             )
-        return layer
+        is_file = isinstance(layer, str) and re.search(r"\.py:\w+$", layer)
+        return info.context(layer) if is_file and info.context else layer
 
 
 class Sampling(Section):

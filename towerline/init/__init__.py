@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from configs import loading
 from configs.config import Config
 from configs.errors import UserError
+from configs.mistakes import validated
 from configs.section import fingerprint
 from towerline import frames
 from towerline.frames import Frame
@@ -86,7 +87,7 @@ def propose(
             draft_users(samples["users"], events)
         stem = target and os.path.splitext(os.path.basename(target))[0]
         draft.set("output", f"runs/{stem}" if stem else _output_for_frame(events))
-        report = _try(loading.validated(draft.settings(), "The proposal", ""), draft)
+        report = _try(validated(Config, draft.settings(), "The proposal", loading.absolute), draft)
 
     result: Any = target
     if target:

@@ -7,11 +7,10 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import ValidationError
 
 from configs.conditions import Condition
 from configs.errors import UserError
-from configs.mistakes import describe
+from configs.mistakes import validated
 from configs.sections.tables import Table
 from towerline.init.draft import Draft
 from towerline.init.words import named
@@ -42,10 +41,7 @@ class Sample:
         """The first rows of files that are spread over the table."""
         draft.set("path", path)
         given = {key: value for key, value in draft.given.items() if key in Table.model_fields}
-        try:
-            table = Table.model_validate(given | {"path": path})
-        except ValidationError as error:
-            raise UserError(describe(error, Table, f"--set {section}")) from None
+        table = validated(Table, given | {"path": path}, f"--set {section}")
         try:
             sample = cls(table, draft, *_columns(table, _sampled_cells(table, draft)))
         except UserError as error:
@@ -208,8 +204,7 @@ def _as_text(cells: pa.Array) -> pa.Array:
     if not values.is_list(cells):
         return values.texts(cells)
     spelled = cells[:_VECTOR_ROWS] if pa.types.is_floating(cells.type.value_type) else cells
-    splits = np.r_[0, np.cumsum(values.lengths(spelled))].astype(np.int32)
-    entries = pa.ListArray.from_arrays(splits, values.texts(spelled.flatten()).fill_null(""))
+    entries = values.regrouped(values.texts(spelled.flatten()).fill_null(""), spelled)
     joined = values.texts(pc.binary_join(entries, JOINT))
     return pa.concat_arrays([joined, pa.nulls(len(cells) - len(joined), pa.string())])
 

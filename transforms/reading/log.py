@@ -16,7 +16,7 @@ from transforms.reading.elements import one_row_each
 from transforms.reading.features import feature_columns, feature_fields, read_features
 from transforms.reading.formats import Piece, fields_of, read_cells
 from transforms.reading.formats.cells import plain
-from transforms.reading.rows import ReadRows, RowReader, passes_empty, row_readers
+from transforms.reading.rows import ReadRows, RowReader, row_readers
 from transforms.reading.values import mask
 
 
@@ -37,7 +37,6 @@ def read_log(piece: Piece, log: Log, lenient: bool = False) -> Iterator[ReadRows
     wanted = _columns(log)
     needed = {log.item, *log.time_columns[:1], log.user or log.seed_item}
     optional = [name for name in wanted if lenient and name not in needed]
-    strict = _strict_conditions(log)
     lacks = tuple(optional)
     listed = {name: f for name, f in log.context.items() if f.type in ("multi_hot", "vector")}
     whole = {*filter(None, feature_columns(listed))}
@@ -45,7 +44,7 @@ def read_log(piece: Piece, log: Log, lenient: bool = False) -> Iterator[ReadRows
     for reader in row_readers(piece, log, wanted, events, optional):
         before, lacks = lacks, tuple(name for name in optional if not reader.has(name))
         _refuse_losses(piece.path, log, before, lacks)
-        _refuse_unfiltered(piece, log, [each for each in strict if each.column in lacks])
+        _refuse_unfiltered(piece, log, lacks)
         _refuse_records(reader, log.item)
         stated = dislikes.set_aside_stated(reader, log)
         user = _users(reader, log.user_columns, log.guests or ())
@@ -73,19 +72,16 @@ def _columns(log: Log) -> list[str]:
     return list(dict.fromkeys(filter(None, names)))
 
 
-def _strict_conditions(log: Log) -> list[Condition]:
-    """Those of `where` that a file without their column cannot be taken to meet.
+def _refuse_unfiltered(piece: Piece, log: Log, lacks: tuple[str, ...]) -> None:
+    """Without a condition's column, neither to keep all rows nor to drop them all would be safe.
 
-    Before a log had event types, labels or rewards, each of its rows was a liking.
+    But before a log had event types, labels or rewards, each of its rows was a liking.
     """
     own = {plain(name) for name in (log.event, log.label, log.reward) if name}
-    conditions = map(Condition.parse, log.where)
-    return [each for each in conditions if plain(each.column) not in own and not passes_empty(each)]
-
-
-def _refuse_unfiltered(piece: Piece, log: Log, unmet: list[Condition]) -> None:
-    """Neither to keep all of a file's rows nor to drop them all would be safe."""
-    for condition in unmet:
+    for condition in map(Condition.parse, log.where):
+        passes_empty = condition.operator == ("in" if "" in condition.values else "not in")
+        if passes_empty or condition.column not in lacks or plain(condition.column) in own:
+            continue
         mend = "Add the column, or move the file out of `log.path`."
         if condition.operator == "in":
             kept = ", ".join(f'"{value}"' for value in (*condition.values, ""))

@@ -13,7 +13,7 @@ from configs.errors import UserError
 from configs.sections.tables import Table
 from transforms.reading import values
 from transforms.reading.formats import Piece, read_cells
-from transforms.reading.formats.cells import Cells, Skipped
+from transforms.reading.formats.cells import Cells
 from transforms.reading.times import TimeColumn
 from transforms.reading.values import mask
 
@@ -179,11 +179,10 @@ class RowReader:
             parts.append(self._set_aside(self._cells.rows[aside], reasons, malformed, text, users))
             rows = rows.filter(~aside)
         if self._cells.broken:
-            numbers, reasons, text = map(pa.array, zip(*self._cells.broken, strict=True))
+            numbers, reasons, text, malformed = map(pa.array, zip(*self._cells.broken, strict=True))
             filler = values.matches(text, r"^([\s,;|]*$|\s*#)")
             reasons = pc.if_else(filler, "blank or comment", reasons)
-            skipped = np.array([isinstance(row, Skipped) for row in self._cells.broken])
-            parts.append(self._set_aside(numbers, reasons, ~filler & ~skipped, text, None))
+            parts.append(self._set_aside(numbers, reasons, mask(malformed) & ~filler, text, None))
         return ReadRows(rows, pa.concat_tables(parts).sort_by("row"))
 
     def _set_aside(
@@ -197,10 +196,6 @@ class RowReader:
         source, text = pa.repeat(self.path, len(rows)), pc.utf8_slice_codeunits(text, 0, _SHOWN)
         users = pa.nulls(len(rows)) if users is None else users
         return pa.table([source, rows, reasons, malformed, text, users], schema=SET_ASIDE)
-
-
-def passes_empty(condition: Condition) -> bool:
-    return condition.operator == ("in" if "" in condition.values else "not in")
 
 
 def _among(cells: pa.Array, given: pa.Array, decimal: str | None) -> np.ndarray:

@@ -103,7 +103,7 @@ def check_whole_items(log: Log, items: pa.Array, listed: pa.Array | None = None)
 def check_catalogue_match(log_items: pa.Array, catalogue_ids: pa.Array, path: str) -> None:
     """Stops when the catalogue at `path` seems to use other ids than the log's distinct items."""
     log_items, catalogue_ids = log_items.cast(pa.string()), catalogue_ids.cast(pa.string())
-    known = np.asarray(mask(pc.is_in(log_items, catalogue_ids)))
+    known = mask(pc.is_in(log_items, catalogue_ids))
     # A small catalogue may well be the part of a long log that is still on sale.
     if known.sum() >= MIN_CATALOGUE_MATCH * min(len(log_items), 5 * len(catalogue_ids)):
         return

@@ -40,15 +40,6 @@ def is_list(cells: pa.Array) -> bool:
     return isinstance(cells, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
 
 
-def is_readable(cells: pa.Array) -> bool:
-    """False for maps, lists of records and bytes that are no text."""
-    try:
-        texts(cells)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return False
-    return True
-
-
 def texts(cells: pa.Array) -> pa.Array:
     """Trimmed strings, null where empty."""
     if is_list(cells):
@@ -148,6 +139,12 @@ def lengths(cells: pa.Array) -> np.ndarray:
     return pc.list_value_length(cells).fill_null(0).to_numpy()
 
 
+def regrouped(entries: pa.Array, like: pa.Array, missing: pa.Array | None = None) -> pa.Array:
+    """The entries as lists that are as long as those of `like`."""
+    splits = np.r_[0, np.cumsum(lengths(like))].astype(np.int32)
+    return pa.ListArray.from_arrays(splits, entries, mask=missing)
+
+
 def vectors(cells: pa.Array, decimal: str | None) -> Parsed:
     """Lists of finite float32, as stored or written out like `[0.1, 2]`, `0.1 2` or `0.1|2`."""
     if not is_list(cells):
@@ -160,12 +157,10 @@ def vectors(cells: pa.Array, decimal: str | None) -> Parsed:
         entries = entries.cast(pa.float32(), safe=False)
     except pa.ArrowInvalid:  # Only the slower reading can tell which cells are at fault.
         entries = numbers(entries, decimal).values.cast(pa.float32(), safe=False)
-    splits = np.r_[0, np.cumsum(lengths(cells))].astype(np.int32)
     faults = np.flatnonzero(~mask(pc.is_finite(entries)))
     bad = np.zeros(len(cells), bool)
-    bad[np.searchsorted(splits, faults, side="right") - 1] = True
-    missing = pa.array(bad | (lengths(cells) == 0))
-    return Parsed(pa.ListArray.from_arrays(splits, entries, mask=missing), bad)
+    bad[np.searchsorted(np.cumsum(lengths(cells)), faults, side="right")] = True
+    return Parsed(regrouped(entries, cells, pa.array(bad | (lengths(cells) == 0))), bad)
 
 
 def flags(cells: pa.Array) -> Parsed:

@@ -62,7 +62,7 @@ def pieces(file: SourceFile, table: Table) -> list[Piece]:
 
 def stored_names(path: str, table: Table) -> list[str]:
     """The columns inside a file. Its folders, and JSON in its cells, may add to them."""
-    return _READERS[format_of(path, table)].names(path, table) or []
+    return _READERS[format_of(path, table)].names(path, table)
 
 
 def read_cells(

@@ -1,6 +1,7 @@
 """What every file format yields: the wanted columns, as the file has them."""
 
 import difflib
+import statistics
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,6 +11,8 @@ import pyarrow as pa
 
 from configs.errors import UserError
 
+TOP_LINES = 200  # A header is looked for among this many.
+
 
 class Broken(NamedTuple):
     """A row that could not be cut into cells."""
@@ -17,10 +20,7 @@ class Broken(NamedTuple):
     row: int
     reason: str
     text: str
-
-
-class Skipped(Broken):
-    """A row that is no part of the table, and so is not malformed."""
+    malformed: bool = True  # False for a row that is no part of the table.
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,13 @@ class Cells:
 def plain(name: str) -> str:
     """A name without its case and stray spaces, and with a space for an underscore."""
     return " ".join(name.replace("_", " ").split()).casefold()
+
+
+def first_full_row(rows: dict[int, list[str]]) -> int:
+    """The number of the first row that is as wide as most and mostly filled, as a title is not."""
+    width = max(statistics.multimode(len(row) for row in rows.values()))
+    full = [n for n, row in rows.items() if len(row) >= width and sum(map(bool, row)) > width / 2]
+    return min(full or rows)
 
 
 def locate(

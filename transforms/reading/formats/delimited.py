@@ -1,36 +1,49 @@
 """CSV, TSV and their kin, parsed by Arrow one block at a time."""
 
+import csv
+import functools
 import itertools
 import re
+import tempfile
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv
+from pyarrow import csv as arrow_csv
 
+from configs.errors import UserError
 from configs.sections.tables import Table
-from transforms.reading.formats.cells import Broken, Cells, locate
-from transforms.reading.formats.header import Header, read_header
+from transforms.reading import sql
+from transforms.reading.formats.cells import TOP_LINES, Broken, Cells, first_full_row, locate, plain
 from transforms.reading.formats.lines import MAX_LINE, NUL, blocks, broken_line
 
 _HINT = (
     "If the file has no header, list its `columns`. "
     "If its columns are split by something unusual, such as '::', set `separator`."
 )
+_COMMENT = re.compile(r"#+(\s|$)|\s*$")
 _MARK = "\0"  # No decoded text holds it.
 _UNIT_SEPARATOR = "\x1f"
 
 
-def names(path: str, table: Table) -> list[str] | None:
-    header = read_header(path, table)
-    return header.names if header else None
+@dataclass(frozen=True)
+class Header:
+    separator: str
+    names: list[str]
+    lines: int  # How many lines stand above the first row.
+
+
+def names(path: str, table: Table) -> list[str]:
+    header = _read_header(path, table)
+    return header.names if header else []
 
 
 def read(
     path: str, table: Table, wanted: Sequence[str], optional: Collection[str]
 ) -> Iterator[Cells]:
-    header = read_header(path, table, [name for name in wanted if name not in optional])
+    header = _read_header(path, table, [name for name in wanted if name not in optional])
     if header is None:
         return
     positions = locate(wanted, optional, header.names, path, _HINT)
@@ -51,6 +64,54 @@ def read(
         cells = _parse(text, header, dialect, positions, above)
         above += len(cells.rows) + len(cells.broken)
         yield cells
+
+
+def _read_header(path: str, table: Table, wanted: Sequence[str] = ()) -> Header | None:
+    """The header is the first line that names the wanted columns. None for a blank file."""
+    top = next(blocks(path, table.encoding, 65_536), "").split("\n")[:TOP_LINES]
+    lines = {at + 1: line for at, line in enumerate(top) if not _COMMENT.match(line)}
+    if not lines:
+        if len(top) == TOP_LINES:
+            raise UserError(f"{path} starts with {TOP_LINES} comment or blank lines. Remove them.")
+        return None
+    keys = {plain(name) for name in wanted}
+    if not table.columns:
+        for number, line in lines.items():
+            if keys and all(key in plain(line) for key in keys):
+                separator = table.separator or _sniff(line, path)
+                names = _split(line, separator, table.quote)
+                if keys <= {plain(name) for name in names}:
+                    return Header(separator, names, number)
+    separator = table.separator or _sniff("\n".join(lines.values()), path)
+    if table.columns:
+        return Header(separator, list(table.columns), min(lines) - 1)
+    # With no names to go by, the first full row is what `init` and error messages show.
+    rows = {number: _split(line, separator, table.quote) for number, line in lines.items()}
+    first = first_full_row(rows)
+    return Header(separator, rows[first], first)
+
+
+def _sniff(sample: str, path: str) -> str:
+    try:
+        return _sniffed_separator(sample)
+    except sql.QueryError as error:
+        raise UserError(f"Cannot tell what separates {path}'s columns. Set `separator`.") from error
+
+
+@functools.lru_cache(maxsize=64)
+def _sniffed_separator(sample: str) -> str:
+    # Only the separator is taken: on a ragged file the sniffer's other guesses skip good rows.
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as file:
+        print(sample, file=file, flush=True)
+        options = "all_varchar = true, null_padding = true, ignore_errors = true"
+        found = sql.query(f"SELECT Delimiter FROM sniff_csv($path, {options})", path=file.name)
+    return found[0][0].as_py()
+
+
+def _split(line: str, separator: str, quote: str) -> list[str]:
+    if len(separator) > 1 or not quote or len(line) > csv.field_size_limit():
+        return line.split(separator)
+    return next(csv.reader([line], delimiter=separator, quotechar=quote))
 
 
 def _below(texts: Iterator[str], lines: int) -> Iterator[str]:
@@ -111,7 +172,7 @@ def _parse(
 ) -> Cells:
     broken: list[Broken] = []
 
-    def set_aside(row: csv.InvalidRow) -> str:
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
         line = row.text.replace(_UNIT_SEPARATOR, header.separator)
         more = "more" if row.actual_columns > row.expected_columns else "fewer"
         reason = f"{more} cells than the {len(header.names)} columns (see `separator`, `columns`)"
@@ -124,20 +185,20 @@ def _parse(
     content = text.encode()
     read = range(len(header.names)) if NUL in text else positions.values()
     used = {str(at): pa.string() for at in read} or {"0": pa.string()}
-    parsed = csv.read_csv(
+    parsed = arrow_csv.read_csv(
         pa.BufferReader(content),
-        csv.ReadOptions(
+        arrow_csv.ReadOptions(
             column_names=[str(at) for at in range(len(header.names))],
             block_size=len(content) + 1,
             use_threads=False,
         ),
-        csv.ParseOptions(
+        arrow_csv.ParseOptions(
             **dialect,
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
-        csv.ConvertOptions(column_types=used, include_columns=list(used), check_utf8=False),
+        arrow_csv.ConvertOptions(column_types=used, include_columns=list(used), check_utf8=False),
     )
     rows = np.arange(len(parsed) + len(broken)) + above + 1
     rows = np.delete(rows, [row.row - above - 1 for row in broken])

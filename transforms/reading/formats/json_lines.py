@@ -13,15 +13,16 @@ from transforms.reading import sql
 from transforms.reading.formats import nested
 from transforms.reading.formats.cells import Cells
 from transforms.reading.formats.lines import NUL, blocks, broken_line, decoded
+from transforms.reading.values import mask
 
 MAX_ARRAY = 256_000_000  # characters
 _ARRAY_BATCH = 100_000
 _OBJECT = f"starts_with(cell, '{{') AND json_valid(cell) AND NOT contains(cell, '{NUL}')"
 
 
-def names(path: str, table: Table) -> list[str] | None:
+def names(path: str, table: Table) -> list[str]:
     lines = next(_batches(path, table), None)
-    return None if lines is None else list(_pointers(lines, path, 0)) or None
+    return [] if lines is None else list(_pointers(lines, path, 0))
 
 
 def read(
@@ -46,7 +47,7 @@ def read(
             objects,
             pointers=list(pointers.values()),
         )
-        good = values.is_valid().to_numpy(zero_copy_only=False)
+        good = mask(values.is_valid())
         broken = [
             broken_line(int(row), "not a JSON object", line)
             for row, line in zip(rows[~good], lines.filter(~good).to_pylist(), strict=True)

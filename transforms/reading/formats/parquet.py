@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 
 from configs.errors import UserError
 from configs.sections.tables import Table
+from transforms.arrays import whole
 from transforms.reading import delta
 from transforms.reading.formats.cells import Cells, locate
 from transforms.reading.formats.lines import opened
-from transforms.reading.values import is_list, is_readable, lengths
+from transforms.reading.values import is_list, regrouped, texts
 
 BATCH_ROWS = 262_144
 _TEXTS = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
@@ -32,16 +33,14 @@ def _file(path: str) -> Iterator[pq.ParquetFile]:
 
 def group_sizes(path: str) -> list[int]:
     with _file(path) as file:
-        return _sizes(file)
+        return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
 
 
-def names(path: str, table: Table) -> list[str] | None:
+def names(path: str, table: Table) -> list[str]:
     """The columns that can be read."""
     with _file(path) as file:
         first = _flat(pa.table(next(file.iter_batches(100), _no_rows(file))))
-    return [
-        name for name in first.column_names if _is_readable(_decoded(first[name].combine_chunks()))
-    ]
+    return [name for name in first.column_names if _is_readable(_decoded(whole(first[name])))]
 
 
 def read(
@@ -52,6 +51,7 @@ def read(
     groups: range | None = None,
 ) -> Iterator[Cells]:
     deleted = delta.deleted_rows(path)
+    above = sum(group_sizes(path)[: groups.start]) if groups and groups.start else 0
     with _file(path) as file:
         header = _flat(_no_rows(file)).column_names
         positions = locate(wanted, optional, header, path)
@@ -59,11 +59,10 @@ def read(
         # Below a list, Parquet's own paths are longer than these names, so the list is read whole.
         tops = _structs_flat(_no_rows(file)).column_names
         needed = {n for n in tops for name in stored if name == n or name.startswith(f"{n}.")}
-        above = sum(_sizes(file)[: groups.start]) if groups else 0
         instants = _int96_names(file)
         for batch in file.iter_batches(BATCH_ROWS, groups, sorted(needed), use_threads=False):
             flat = _flat(pa.table(batch))
-            columns = [_decoded(flat[name].combine_chunks(), name in instants) for name in stored]
+            columns = [_decoded(whole(flat[name]), name in instants) for name in stored]
             for name, column in zip(stored, columns, strict=True):
                 if not _is_readable(column[:100]):
                     raise UserError(
@@ -77,10 +76,6 @@ def read(
                 rows, columns = rows[live], [column.filter(live) for column in columns]
             yield Cells(dict(zip(positions, columns, strict=True)), rows)
             above += len(batch)
-
-
-def _sizes(file: pq.ParquetFile) -> list[int]:
-    return [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
 
 
 def _no_rows(file: pq.ParquetFile) -> pa.Table:
@@ -100,17 +95,22 @@ def _flat(table: pa.Table) -> pa.Table:
     """Nested fields as columns named like `user.id`. A field of a list of records is a list."""
     table = _structs_flat(table)
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if _is_list(cells := column.combine_chunks()) and pa.types.is_struct(cells.type.value_type):
-            splits = np.r_[0, np.cumsum(lengths(cells))].astype(np.int32)
+        if _is_list(cells := whole(column)) and pa.types.is_struct(cells.type.value_type):
             fields = _structs_flat(pa.table({name: cells.flatten()}))
             for dotted, entries in zip(fields.column_names, fields.columns, strict=True):
-                lists = pa.ListArray.from_arrays(splits, _decoded(entries.combine_chunks()))
-                table = table.append_column(dotted, lists)
+                table = table.append_column(dotted, regrouped(whole(entries), cells))
     return table
 
 
 def _is_readable(column: pa.Array) -> bool:
-    return not pa.types.is_map(column.type) and is_readable(column)
+    """False for maps, lists of records and bytes that are no text."""
+    if pa.types.is_map(column.type):
+        return False
+    try:
+        texts(column)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return False
+    return True
 
 
 def _is_list(column: pa.Array) -> bool:
@@ -129,9 +129,7 @@ def _decoded(column: pa.Array, is_utc: bool = False) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return _decoded(column.dictionary_decode(), is_utc)
     if _is_list(column):
-        splits = np.r_[0, np.cumsum(lengths(column))].astype(np.int32)
-        entries = _decoded(column.flatten(), is_utc)
-        return pa.ListArray.from_arrays(splits, entries, mask=column.is_null())
+        return regrouped(_decoded(column.flatten(), is_utc), column, column.is_null())
     if column.type in _TEXTS or isinstance(column.type, pa.JsonType):
         with suppress(pa.ArrowInvalid):  # Bytes that are no text are refused later, by name.
             return column.cast(pa.string())

@@ -19,9 +19,8 @@ from python_calamine import (
 
 from configs.errors import UserError
 from configs.sections.tables import Table
-from transforms.reading.formats.cells import Broken, Cells, Skipped, locate, plain
+from transforms.reading.formats.cells import TOP_LINES, Broken, Cells, first_full_row, locate, plain
 from transforms.reading.formats.formulas import UNCALCULATED, with_uncalculated_marked
-from transforms.reading.formats.header import TOP_LINES, first_full_row
 from transforms.reading.formats.lines import opened, stored
 from transforms.runtime.progress import say
 
@@ -37,11 +36,11 @@ class _Sheet(NamedTuple):
     rows: dict[int, list]  # those below the header, by number
 
 
-def names(path: str, table: Table) -> list[str] | None:
+def names(path: str, table: Table) -> list[str]:
     """The columns of the first sheet that can be read."""
     sheet = next((s for s in _sheets(path, table, (), TOP_LINES) if not s.is_hidden), None)
     if sheet is None:
-        return None
+        return []
     columns = zip(sheet.header, *sheet.rows.values(), strict=False)
     unread = [name for name, *cells in columns if cells.count(UNCALCULATED) > len(cells) / 2]
     for name in unread:
@@ -63,7 +62,7 @@ def read(
     for sheet in sheets:
         if sheet is not first and (why := _why_skipped(sheet, first, needed)):
             reason = f"sheet {sheet.name!r} {why} (see `sheet`)"
-            skipped += [Skipped(number, reason, sheet.name) for number in sheet.rows]
+            skipped += [Broken(number, reason, sheet.name, False) for number in sheet.rows]
         else:
             yield from _cells(sheet, locate(wanted, optional, sheet.header, path, _HINT), table)
     if skipped:
