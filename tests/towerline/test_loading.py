@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,6 @@ import yaml
 from configs.config import Config
 from configs.errors import UserError
 from configs.loading import MAX_BYTES, absolute, load
-from configs.reference import reference
 from configs.section import keys
 
 LOG = "log: {path: logs/*.csv, user: u, item: i}\n"
@@ -105,4 +105,5 @@ def test_every_key_is_explained():
 
 def test_the_reference_is_current():
     page = Path(__file__).parents[2] / "docs" / "config.md"
-    assert page.read_text(encoding="utf-8") == reference(), "Run `make docs`."
+    written = runpy.run_path(str(page.with_suffix(".py")))["reference"]()
+    assert page.read_text(encoding="utf-8") == written, "Run `make docs`."

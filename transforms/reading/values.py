@@ -40,6 +40,15 @@ def is_list(cells: pa.Array) -> bool:
     return isinstance(cells, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray)
 
 
+def is_readable(cells: pa.Array) -> bool:
+    """False for maps, lists of records and bytes that are no text."""
+    try:
+        texts(cells)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return False
+    return True
+
+
 def texts(cells: pa.Array) -> pa.Array:
     """Trimmed strings, null where empty."""
     if is_list(cells):

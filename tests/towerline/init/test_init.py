@@ -7,6 +7,7 @@ import configs
 from configs.errors import UserError
 from configs.loading import load
 from towerline.init import propose
+from transforms.reading import Piece, read_log
 
 
 def rows(header, row, count=60):
@@ -93,10 +94,10 @@ def test_what_cannot_be_known_is_asked_for(save, tmp_path, content, message, ove
     assert load(propose(save(content), to=target, overrides=overrides)).log.item == "item"
 
 
-def test_null_users_are_filtered_out(save, read, tmp_path):
+def test_null_users_are_filtered_out(save, tmp_path):
     path = save("user,item\na,1\n\\N,2\nNULL,3\n")
     config = load(propose(path, to=tmp_path / "config.yaml"))
-    assert read(path, guests=config.log.guests).rows["user"].to_pylist() == ["a"]
+    assert next(read_log(Piece(path), config.log)).rows["user"].to_pylist() == ["a"]
 
 
 def test_an_existing_config_is_kept(save):

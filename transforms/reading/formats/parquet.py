@@ -15,7 +15,7 @@ from transforms.arrays import whole
 from transforms.reading import delta
 from transforms.reading.formats.cells import Cells, locate
 from transforms.reading.formats.lines import opened
-from transforms.reading.values import is_list, regrouped, texts
+from transforms.reading.values import is_list, is_readable, regrouped
 
 BATCH_ROWS = 262_144
 _TEXTS = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.binary_view())
@@ -103,14 +103,7 @@ def _flat(table: pa.Table) -> pa.Table:
 
 
 def _is_readable(column: pa.Array) -> bool:
-    """False for maps, lists of records and bytes that are no text."""
-    if pa.types.is_map(column.type):
-        return False
-    try:
-        texts(column)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return False
-    return True
+    return not pa.types.is_map(column.type) and is_readable(column)
 
 
 def _is_list(column: pa.Array) -> bool:
