@@ -59,6 +59,9 @@ class Table(Section):
     """Where days end, and the zone of times that name none. An IANA name such as Europe/Paris."""
     time_format: str | None = None
     """A strptime pattern, or seconds, milliseconds, microseconds, nanoseconds or spreadsheet."""
+    fill_down: dict[str, tuple[str, ...]] = Field(default_factory=dict, exclude_if=not_)
+    """Columns that are filled only on an order's or a product's first line, under the column that
+    its lines share, as in {Name: [Financial Status]}. An empty cell takes the value above it."""
     where: tuple[str, ...] = ()
     """Conditions that a row must all meet, such as `rating >= 4` or `event in [view, buy]`."""
     max_malformed: float = Field(0.01, ge=0, le=1)

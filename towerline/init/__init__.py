@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -26,7 +25,7 @@ from transforms import reading
 from transforms.dataset import Dataset
 from transforms.reading.times import DAY
 from transforms.runtime.progress import say
-from transforms.storage import files
+from transforms.storage import files, temporary
 from transforms.storage.manifest import Manifest
 
 MANY_REPEATS = 0.05
@@ -70,7 +69,7 @@ def propose(
         given = loading.overridden(given, override)
 
     draft = Draft(given)
-    with tempfile.TemporaryDirectory() as scratch:
+    with temporary.folder() as scratch:
         paths = {
             name: f"{scratch}/{name}.parquet" if name in in_memory else loading.absolute(table)
             for name, table in tables.items()
@@ -85,6 +84,8 @@ def propose(
             draft_catalogue(samples["items"], events)
         if "users" in samples:
             draft_users(samples["users"], events)
+        for sample in samples.values():
+            sample.draft_fill_down()
         stem = target and os.path.splitext(os.path.basename(target))[0]
         draft.set("output", f"runs/{stem}" if stem else _output_for_frame(events))
         report = _try(validated(Config, draft.settings(), "The proposal", loading.absolute), draft)

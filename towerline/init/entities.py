@@ -98,7 +98,7 @@ def _identity(table: Sample, log: Sample, role: str, synonyms: str) -> str:
 
 def _draft_listed(items: Sample, log: Sample, name: str) -> bool:
     """Leaves out what is not on show, and returns whether this column says what is."""
-    condition = in_force(items, name, words.UNLISTED, words.LISTED)
+    condition = in_force(items, name, words.UNLISTED, words.UNLISTED_STATES, words.LISTED)
     identity, item = items.draft.get("id"), log.draft.get("item")
     if not condition or identity not in items.columns or item not in log.columns:
         return False

@@ -21,7 +21,7 @@ def draft_events(log: Sample) -> None:
         if dislike := _dislike(log, name, name == event):
             log.draft.extend("dislike", dislike, "These items are never offered to that user.")
             liked &= ~log.meets(dislike)
-        condition = in_force(log, name, words.NO_LIKING)
+        condition = in_force(log, name, words.NO_LIKING, words.VOID_STATES)
         # A cancelled subscription says nothing of the item, and what is mostly returned is lent.
         if condition and not has_word(name, words.USER, "subscription plan"):
             meets = log.meets(condition)
@@ -37,8 +37,8 @@ def draft_events(log: Sample) -> None:
             log.draft.offer("rewards", rewards, "a type left out is unused")
 
 
-def in_force(table: Sample, name: str, void: str, live: str = "") -> str | None:
-    """The condition that leaves out the rows which a column marks as `void`, if it marks any.
+def in_force(table: Sample, name: str, void: str, states: str, live: str = "") -> str | None:
+    """The condition that leaves out the rows which a column marks as `void`, if it can mark any.
 
     The column holds states, or is named for one: `deleted_at`, or a `live` one such as `Published`.
     """
@@ -48,14 +48,26 @@ def in_force(table: Sample, name: str, void: str, live: str = "") -> str | None:
     is_true, is_false = values.mask(flags), values.mask(pc.invert(flags))
     if subject in live.split() and is_true.any() and table.distinct(name) <= 3:
         is_void = is_false | is_other
-    elif re.fullmatch(r"\w+(?<!able)", subject) and re.search(void, subject):
+    elif re.fullmatch(words.ONE_STATE, subject) and re.search(void, subject):
         is_void = is_true | is_other
     else:
-        is_state = has_word(name, words.STATUS, words.EVENT) or name == table.draft.get("event")
-        is_state = is_state or _reads_as(table, name, void, words.IN_FORCE, words.LIKING)
-        return _among(name, "not in", _values_like(table, name, void)) if is_state else None
+        return _not_void(table, name, void, states)
     others = cells.filter(~is_void).fill_null("").unique().to_pylist()
-    return _among(name, "in", list({"", *others})) if is_void.any() else None
+    return _among(name, "in", list({"", *others}))
+
+
+def _not_void(table: Sample, name: str, void: str, states: str) -> str | None:
+    """For a column of events or states. The usual void `states` may turn up after the sample."""
+    found = _values_like(table, name, void)
+    if has_word(name, words.EVENT) or name == table.draft.get("event"):
+        return _among(name, "not in", found)
+    if has_word(name, words.STATUS):
+        is_state = bool(found) or _reads_as(table, name, words.IN_FORCE)
+    else:
+        is_state = bool(found) and _reads_as(table, name, void, words.IN_FORCE, words.LIKING)
+    prefix = "wc-" if table.share(name, "^wc-") > 0.5 else ""  # as in WooCommerce's own tables
+    later = {prefix + state for state in states.split()} - {*map(str.lower, found)}
+    return _among(name, "not in", [*found, *later]) if is_state else None
 
 
 def _draft_amount(log: Sample) -> None:

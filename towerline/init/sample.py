@@ -17,7 +17,7 @@ from towerline.init.words import named
 from transforms.reading import Piece, list_files, values
 from transforms.reading.elements import lists_in, one_row_each
 from transforms.reading.formats import fields_of, nested, read_cells, stored_names
-from transforms.reading.formats.cells import Broken, Cells, plain
+from transforms.reading.formats.cells import Broken, Cells, continues, filled_down, plain
 from transforms.reading.rows import RowReader
 from transforms.reading.sources import partitions_of
 from transforms.reading.times import DAY, TimeColumn
@@ -35,6 +35,7 @@ class Sample:
     draft: Draft
     columns: dict[str, pa.Array]  # without those that are empty
     lists: set[str]  # the columns that hold lists
+    fill_down: dict[str, tuple[str, ...]]  # what `columns` has had filled, as the setting says it
 
     @classmethod
     def of(cls, path: str, section: str, draft: Draft) -> Self:
@@ -43,9 +44,14 @@ class Sample:
         given = {key: value for key, value in draft.given.items() if key in Table.model_fields}
         table = validated(Table, given | {"path": path}, f"--set {section}")
         try:
-            sample = cls(table, draft, *_columns(table, _sampled_cells(table, draft)))
+            columns, lists = _columns(table, _sampled_cells(table, draft))
         except UserError as error:
             raise UserError(f"{error}\n`init` takes --set {section}.NAME=VALUE.") from error
+        fill_down = table.fill_down if "fill_down" in given else _on_first_lines(columns)
+        for key, names in fill_down.items():
+            rows = np.arange(len(next(iter(columns.values()))))
+            columns = next(filled_down([Cells(columns, rows)], key, names)).columns
+        sample = cls(table, draft, columns, lists, fill_down)
         if not table.columns and sample._lacks_header():
             raise UserError(
                 f"{path} seems to have no header: it starts with {list(sample.columns)[:8]}. Name "
@@ -97,6 +103,17 @@ class Sample:
             for pattern in patterns_for(first):
                 if np.array_equal(self.times(name, pattern), self.times(name), equal_nan=True):
                     self.draft.set("time_format", pattern)
+
+    def draft_fill_down(self) -> None:
+        """Names those of the filled columns that the draft has come to use."""
+        used = {Condition.parse(text).column for text in self.draft.get_all("where")}
+        used.update(self.draft.settings().get("features", ()))
+        for setting in ("user", "time", "session", "title", "released", "filters"):
+            used.update(self.draft.get_all(setting))
+        for key, names in self.fill_down.items():
+            if needed := [name for name in names if name in used]:
+                doubt = f"These stand only on the first line of each {key!r}."
+                self.draft.set("fill_down", {key: needed}, doubt)
 
     def key_in(self, table: Self, name: str, words: str) -> tuple[float, str]:
         """The share of a column's values that a table has, and the table's column with them."""
@@ -188,6 +205,19 @@ def _columns(table: Table, batches: list[Cells]) -> tuple[dict[str, pa.Array], s
     if not (columns := _filled_only(columns)):
         raise UserError(f"{table.path} has no rows. Export it again, or check the path.")
     return columns, lists & columns.keys()
+
+
+def _on_first_lines(columns: dict[str, pa.Array]) -> dict[str, tuple[str, ...]]:
+    """The column that an order's or a product's lines share, and those filled only on its first."""
+    is_filled = {name: values.mask(cells.is_valid()) for name, cells in columns.items()}
+    for key, cells in columns.items():
+        is_later = continues(cells)
+        is_first = is_filled[key] & ~is_later
+        names = tuple(name for name in columns if not (is_filled[name] & is_later).any())
+        is_grouped = is_later.sum() >= 2 and is_first.sum() >= 3
+        if is_grouped and any(is_filled[name][is_first].mean() > 0.9 for name in names):
+            return {key: names}
+    return {}
 
 
 def _unnested(name: str, cells: pa.Array, path: str) -> dict[str, pa.Array]:

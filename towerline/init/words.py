@@ -39,6 +39,11 @@ CODE = "zip zipcode postcode isbn ean upc gtin barcode phone category type brand
 COUNT = "rating ratings review reviews vote votes num count total sold sales page pages"
 MEDIA = "image images img video videos thumb thumbnail photo photos picture pictures"
 FILLER = "was has at on date time flag order item product qty"
+ONE_STATE = r"\w+(?<!able)|supplemental .*"  # A name without its filler, such as `refunded`.
+
+# States that a condition names although the sample lacks them, as tomorrow's file may not.
+VOID_STATES = "cancelled canceled refunded failed voided declined"
+UNLISTED_STATES = "draft archived hidden private unlisted inactive disabled deleted"
 
 # Values, as patterns that are looked for in their words.
 LIKING = "view|click|cart|basket|buy|purchas|order|like|play|watch|^pv$|^fav|wish|transaction"
@@ -47,7 +52,7 @@ NO_LIKING = (
     r"^(?!(not?|non|partial\w*) ?(re|cancel)).*(remov|delet|refund|\breturn(ed|s)?\b|cancel|fail"
     r"|\bvoid|declin|reject|fraud|charge ?back|trash|draft|\bun(lik|follow|subscrib|sav|fav|avail)"
     r"|skip|hidden|block(ed)?\b|dismiss|impress|exposure|\b(shown|served|displayed)\b|item ?list"
-    r"|\blist ?view|view (list|promotion|search))"
+    r"|\blist ?view|view (list|promotion|search)|^supplemental)"
 )
 UNLISTED = (
     r"draft|archiv|hidden|(not |in|un)(visible|active|publish|listed)|private|disabl|deactivat"

@@ -139,7 +139,12 @@ def _users(reader: RowReader, columns: tuple[str, ...], guests: tuple[str, ...])
 def _labels(reader: RowReader, column: str | None) -> np.ndarray:
     if not column or not reader.has(column):
         return np.ones(len(reader), bool)
-    labels = values.flags(reader.cells(column)).values
+    cells = reader.cells(column)
+    labels = values.flags(cells).values
+    # A table that gains the column stores NULL in its older rows. But beside nothing but 1,
+    # as an outer join leaves it, NULL may as well mean skipped.
+    if not pc.all(labels).as_py():
+        labels = pc.if_else(cells.is_null(), True, labels)
     reader.malformed(mask(labels.is_null()), f"{column} is not 1 or 0, true or false, yes or no")
     return mask(labels)
 

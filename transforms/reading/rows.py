@@ -13,7 +13,7 @@ from configs.errors import UserError
 from configs.sections.tables import Table
 from transforms.reading import values
 from transforms.reading.formats import Piece, read_cells
-from transforms.reading.formats.cells import Cells
+from transforms.reading.formats.cells import Cells, filled_down
 from transforms.reading.times import TimeColumn
 from transforms.reading.values import mask
 
@@ -52,6 +52,7 @@ def row_readers(
     """
     conditions = [Condition.parse(text) for text in table.where]
     names = [*wanted, *(condition.column for condition in conditions)]
+    names += [name for key, filled in table.fill_down.items() for name in (key, *filled)]
 
     @cache
     def time_column(name: str) -> TimeColumn:
@@ -61,7 +62,10 @@ def row_readers(
 
         return TimeColumn(f"Column {name!r} of {piece.path}", table, whole)
 
-    for cells in map(reshaped, read_cells(piece, table, names, optional)):
+    stream = read_cells(piece, table, names, optional)
+    for key, filled in table.fill_down.items():
+        stream = filled_down(stream, key, filled)
+    for cells in map(reshaped, stream):
         reader = RowReader(piece.path, table, cells, time_column)
         reader.drop_filler()
         for condition in conditions:
@@ -118,6 +122,8 @@ class RowReader:
     def ids(self, name: str, used: np.ndarray | bool = True) -> pa.Array:
         found, rounded = values.ids(self.cells(name))
         self.malformed(rounded & used, f"{name} lost digits as a float (export it as text)")
+        if b"\0" in bytes(found.buffers()[2] or b""):  # Far quicker than a look at each cell.
+            self.malformed(values.matches(found, r"\x00") & used, "holds a NUL byte")
         return found
 
     def numbers(self, name: str) -> pa.Array:
@@ -193,6 +199,7 @@ class RowReader:
         text: pa.Array,
         users: pa.Array | None,
     ) -> pa.Table:
+        text = pc.replace_substring(text, "\0", r"\0")
         source, text = pa.repeat(self.path, len(rows)), pc.utf8_slice_codeunits(text, 0, _SHOWN)
         users = pa.nulls(len(rows)) if users is None else users
         return pa.table([source, rows, reasons, malformed, text, users], schema=SET_ASIDE)

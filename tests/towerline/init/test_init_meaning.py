@@ -1,5 +1,6 @@
 """What `init` makes of rows, judged by the events and the catalogue that its config yields."""
 
+import deltalake
 import pandas as pd
 import pytest
 
@@ -245,3 +246,78 @@ def test_cells_that_the_catalogue_has_whole_are_no_baskets(proposed):
 
     config = proposed(plain(item_id=lambda n: title(n % 20)), {"title": title})
     assert events(config).item.tolist() == [title(n % 20) for n in NUMBERS]
+
+
+def on_first_line(cell):
+    return lambda n: "" if n % 3 else cell(n // 3)
+
+
+def test_an_orders_first_line_speaks_for_the_others(proposed):
+    state = cycle("paid", "paid", "refunded", "paid", "voided")
+    log = {
+        "Name": lambda n: f"#{1000 + n // 3}",
+        "Email": on_first_line(lambda order: f"p{order % 13}@example.com"),
+        "Financial Status": on_first_line(state),
+        "Cancelled at": on_first_line(lambda order: when(order) if order == 1 else ""),
+        "Total": on_first_line(lambda order: order + 0.5),
+        "Created at": lambda n: when(n // 3),
+        "Lineitem sku": lambda n: f"k{n % 17}",
+    }
+    config = proposed(log)
+    kept = [n for n in NUMBERS if state(n // 3) == "paid" and n // 3 != 1]
+    assert events(config).user.tolist() == [f"p{n // 3 % 13}@example.com" for n in kept]
+    assert config.log.fill_down == {"Name": ("Email", "Financial Status", "Cancelled at")}
+
+
+@pytest.mark.parametrize(("item", "step"), [("k{}", 1), ("mug-{}", 3)])
+def test_a_products_first_variant_speaks_for_the_others(proposed, item, step):
+    state = cycle("active", "active", "draft")
+    items = {
+        "Handle": lambda n: f"mug-{n // 3}",
+        "Title": on_first_line("Mug {}".format),
+        "Variant SKU": lambda n: f"k{n}",
+        "Status": on_first_line(state),
+    }
+    config = proposed(plain(item_id=lambda n: item.format(n % 17 // step)), items)
+    rows = reading.read_entities(config.items).rows
+    listed = [n for n in range(0, 20, step) if state(n // 3) == "active"]
+    assert rows["id"].to_pylist() == [item.format(n // step) for n in listed]
+    assert rows["title"].to_pylist() == [f"Mug {n // 3}" for n in listed]
+
+
+@pytest.mark.parametrize(
+    ("name", "sampled", "void", "kept"),
+    [
+        ("status", ["completed"], "Refunded", "on-hold"),
+        ("status", ["completed", "cancelled"], "failed", "processing"),
+        ("post_status", ["wc-completed"], "wc-cancelled", "wc-processing"),
+        ("is_refunded", ["false"], "true", "false"),
+    ],
+)
+def test_a_void_state_that_the_sample_lacks_is_left_out(proposed, name, sampled, void, kept):
+    config = proposed(plain(**{name: cycle(*sampled)}))
+    with open(config.log.path, "w") as tomorrow:
+        tomorrow.write(f"user_id,item_id,{name}\nu,a,{void}\nu,b,{kept}\n")
+    assert events(config).item.tolist() == ["b"]
+
+
+def test_a_draft_that_the_sample_lacks_is_left_out(proposed):
+    config = proposed(plain(), {"id": lambda n: f"k{n}", "status": cycle("active")})
+    with open(config.items.path, "w") as tomorrow:
+        tomorrow.write("id,status\nk1,draft\nk2,active\n")
+    assert reading.read_entities(config.items).rows["id"].to_pylist() == ["k2"]
+
+
+def test_trailers_are_no_views(proposed):
+    kind = cycle("", "", "TRAILER", "", "HOOK", "", "RECAP")
+    config = proposed(plain(**{"Supplemental Video Type": kind}))
+    assert rows_set_aside(config) == [n for n in NUMBERS if kind(n)]
+
+
+def test_only_the_live_rows_of_a_delta_table_are_sampled(tmp_path, capsys):
+    log = pd.DataFrame({key: map(cell, NUMBERS) for key, cell in plain(time=when).items()})
+    deltalake.write_deltalake(tmp_path / "log", log.assign(shop="a"), partition_by="shop")
+    deltalake.DeltaTable(tmp_path / "log").delete("user_id = 'u0'")
+    config = load(propose(tmp_path / "log", to=tmp_path / "config.yaml"))
+    assert (config.log.user, config.log.item, config.log.time) == ("user_id", "item_id", "time")
+    assert "keeps 110 of the 110 rows" in capsys.readouterr().err

@@ -1,15 +1,18 @@
 """Times in two columns, baskets in one cell and placeholders for guests."""
 
 import datetime as dt
+import json
+import tempfile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import csv
 
 from configs.errors import UserError
 from configs.sections.tables import Log
-from transforms.reading import Piece, read_log
+from transforms.reading import Piece, formats, read_log, sql
 from transforms.reading.elements import basket_separator
 from transforms.reading.guests import placeholders
 
@@ -149,7 +152,7 @@ def test_a_user_with_many_addresses_is_a_placeholder():
 def test_keys_that_change_no_row_leave_the_fingerprint_alone():
     log = {"path": "log.csv", "user": "u", "item": "i", "time": "t"}
     plain = Log(**log).row_settings()
-    assert not {"guests", "item_separator"} & plain.keys()
+    assert not {"guests", "item_separator", "fill_down"} & plain.keys()
     assert Log(**log | {"time": ["t"], "item_separator": ""}).row_settings() == plain
     assert Log(**log, guests=[]).row_settings() != plain
 
@@ -203,3 +206,70 @@ def test_ids_of_a_fixed_width_lose_their_padding(tmp_path, read):
     items = pa.array([b"ab\0\0", b"abcd", b"\0\0\0\0"], pa.binary(4))
     pq.write_table(pa.table({"user": ["u"] * 3, "item": items}), tmp_path / "log.parquet")
     assert read(tmp_path / "log.parquet").rows["item"].to_pylist() == ["ab", "abcd"]
+
+
+ORDERS = {
+    "order": ["1", "1", "1", "2", "2", "3", "3", None, None],
+    "user": ["ann", None, None, "bo", None, None, None, "cy", None],
+    "status": ["paid", None, None, "voided", None, None, None, "paid", None],
+    "item": list("abcdefghi"),
+}
+
+
+@pytest.mark.parametrize("rows", [1, 2, 100])
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_later_lines_take_their_orders_fields(tmp_path, read, monkeypatch, ending, rows):
+    path = tmp_path / f"log.{ending}"
+    monkeypatch.setattr(formats, "PIECE_ROWS", rows)
+    monkeypatch.setattr(formats.parquet, "BATCH_ROWS", rows)
+    monkeypatch.setattr(formats.lines, "BLOCK", 8 * rows)
+    if ending == "csv":
+        csv.write_csv(pa.table(ORDERS), path)
+    else:
+        pq.write_table(pa.table(ORDERS), path, row_group_size=rows)
+    found = read(path, fill_down={"order": ["user", "Status"]}, where="status != voided")
+    assert found.rows["user"].to_pylist() == ["ann", "ann", "ann", "cy"]
+    assert found.rows["item"].to_pylist() == list("abch")
+    reasons = [reason[:8] for reason in found.set_aside["reason"].to_pylist()]
+    assert reasons == ["filtered", "filtered", "no user", "no user", "no user"]
+    with pytest.raises(UserError, match="no column 'state'"):
+        read(path, fill_down={"order": ["state"]})
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "parquet"])
+def test_a_nul_inside_a_stored_id_is_malformed(save, read, ending):
+    table = pa.table({"user": ["a", "b\0c", "d"], "item": ["x", "y", "z"]})
+    path = save("\n".join(map(json.dumps, table.to_pylist())), f"log.{ending}")
+    if ending == "parquet":
+        pq.write_table(table, path)
+    found = read(path)
+    assert found.rows["user"].to_pylist() == ["a", "d"]
+    (row,) = found.set_aside.to_pylist()
+    assert (row["row"], row["reason"], row["malformed"]) == (2, "holds a NUL byte", True)
+    assert r"b\0c" in row["text"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "labels"),
+    [([None, 1, 0], [True, True, False]), ([None] * 3, [True] * 3), ([None, 1, None], [True])],
+)
+def test_a_null_label_is_a_row_from_before_the_column(tmp_path, read, stored, labels):
+    columns = {"user": ["u"] * 3, "item": list("abc"), "clicked": pa.array(stored, pa.int8())}
+    pq.write_table(pa.table(columns), tmp_path / "log.parquet")
+    found = read(tmp_path / "log.parquet", label="clicked")
+    assert found.rows["label"].to_pylist() == labels
+    assert found.set_aside["malformed"].to_pylist() == [True] * (3 - len(labels))
+
+
+def test_the_sniffer_names_no_file_that_a_kill_could_leave(save, read, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    seen, query = [], sql.query
+
+    def watched(*arguments, **parameters):
+        seen.append(list(scratch.iterdir()))
+        return query(*arguments, **parameters)
+
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setattr(sql, "query", watched)
+    assert len(read(save("user;item;only sniffed here\nu;a;1\n")).rows) == 1
+    assert seen == [[]]

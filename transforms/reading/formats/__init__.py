@@ -48,7 +48,7 @@ def format_of(path: str, table: Table) -> str:
 
 
 def pieces(file: SourceFile, table: Table) -> list[Piece]:
-    if format_of(file.path, table) != "parquet":
+    if format_of(file.path, table) != "parquet" or table.fill_down:  # It needs the row above.
         return [Piece(file.path)]
     sizes = parquet.group_sizes(file.path)
     found, start, rows = [], 0, 0

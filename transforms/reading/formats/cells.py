@@ -2,14 +2,16 @@
 
 import difflib
 import statistics
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from configs.errors import UserError
+from transforms.reading.values import mask, texts
 
 TOP_LINES = 200  # A header is looked for among this many.
 
@@ -65,3 +67,30 @@ def locate(
             mend = f"Did you mean {guess[0]!r}?" if guess else f"Name one in the config. {hint}"
             raise UserError(f"{path} has no column {name!r}. It has: {shown}.\n{mend}".strip())
     return positions
+
+
+def continues(keys: pa.Array) -> np.ndarray:
+    """True for each row that has the key of the row above."""
+    return np.r_[False, mask(pc.equal(keys[1:], keys[:-1]))]
+
+
+def filled_down(stream: Iterable[Cells], key: str, names: Iterable[str]) -> Iterator[Cells]:
+    """Where a row continues the one above, its empty cells in these columns take that row's."""
+    chosen = {*map(plain, names)}
+    above: dict[str, pa.Array] = {}  # the last row of the batch before
+
+    def with_above(name: str, column: pa.Array) -> pa.Array:
+        is_alike = name in above and above[name].type == column.type  # Sheets may differ.
+        return pa.concat_arrays([above[name] if is_alike else pa.nulls(1, column.type), column])
+
+    for cells in stream:
+        columns = dict(cells.columns)
+        if key in columns and len(cells.rows):
+            is_later = continues(texts(with_above(key, columns[key])))
+            for name in (name for name in cells.columns if plain(name) in chosen):
+                column = with_above(name, columns[name])
+                is_own = ~is_later | mask(texts(column).is_valid())
+                source = np.maximum.accumulate(np.arange(len(column)) * is_own)
+                columns[name] = column.take(source[1:])
+            above = {name: column[-1:] for name, column in columns.items()}
+        yield replace(cells, columns=columns)

@@ -101,10 +101,12 @@ def _sniff(sample: str, path: str) -> str:
 @functools.lru_cache(maxsize=64)
 def _sniffed_separator(sample: str) -> str:
     # Only the separator is taken: on a ragged file the sniffer's other guesses skip good rows.
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".csv") as file:
+    # The sample holds rows, so its file has no name under which a kill could leave it behind.
+    with tempfile.TemporaryFile("w", encoding="utf-8") as file:
         print(sample, file=file, flush=True)
         options = "all_varchar = true, null_padding = true, ignore_errors = true"
-        found = sql.query(f"SELECT Delimiter FROM sniff_csv($path, {options})", path=file.name)
+        path = f"/dev/fd/{file.fileno()}"
+        found = sql.query(f"SELECT Delimiter FROM sniff_csv($path, {options})", path=path)
     return found[0][0].as_py()
 
 
