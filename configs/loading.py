@@ -13,21 +13,26 @@ from configs.mistakes import validated
 
 MAX_BYTES = 256_000
 TABLES = ("log", "items", "users")
+ConfigLike = Config | str | os.PathLike[str] | Mapping[str, Any]
+"""A config, the path of one, or a dict with its keys."""
 
 
-def load(
-    config: str | os.PathLike[str] | Mapping[str, Any], overrides: Iterable[str] = ()
-) -> Config:
+def load(config: ConfigLike, overrides: Iterable[str] = ()) -> Config:
     """Reads and checks a config.
 
     Args:
-        config: A YAML file, or a dict with the same keys. Relative paths start at the file's
-            folder, or for a dict at the working folder. In a dict, a table's `path` may be a frame.
+        config: A YAML file, a dict with the same keys, or a `Config`. Relative paths start at the
+            file's folder, or else at the working folder. In a dict, a table's `path` may be a
+            frame.
         overrides: Settings of the form `a.b=value`.
 
     Example:
         >>> towerline.load("config.yaml", ["model.dimensions=64"])
     """
+    if isinstance(config, Config):
+        if not overrides:
+            return config
+        config = config.model_dump(exclude_unset=True, by_alias=True)
     if isinstance(config, Mapping):
         settings, name, folder = _plain(config), "The config", ""
     else:

@@ -28,8 +28,7 @@ def with_frames(config: Any, **tables: Frame | None) -> Any:
     if not given:
         return config
     if not isinstance(config, Mapping):
-        loaded = config if isinstance(config, Config) else loading.load(config)
-        config = loaded.model_dump(exclude_unset=True, by_alias=True)
+        config = loading.load(config).model_dump(exclude_unset=True, by_alias=True)
     return {**config, **{n: {**(config.get(n) or {}), "path": f} for n, f in given.items()}}
 
 

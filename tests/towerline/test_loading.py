@@ -55,6 +55,12 @@ def test_overrides(loaded, tmp_path):
     assert (config.log.path, config.log.time) == (f"{tmp_path}/*.tsv", "a=b")
 
 
+def test_a_loaded_config_takes_overrides(loaded):
+    config = loaded(VALID)
+    assert load(config) is config
+    assert load(config, ["index.k=7"]) == loaded(VALID, "index.k=7")
+
+
 def test_an_override_changes_one_use_of_an_alias(loaded):
     items = "items: {path: i.csv, id: i, features: {a: &kind {type: text}, b: *kind}}"
     features = loaded(VALID + items, "items.features.a.type=numeric").items.features

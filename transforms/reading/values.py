@@ -56,10 +56,7 @@ def texts(cells: pa.Array) -> pa.Array:
     elif pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
     elif cells.type == pa.uuid():
-        pattern = "(.{8})(.{4})(.{4})(.{4})(.{12})"
-        digits = np.frombuffer(cells.storage.buffers()[1].hex(), "S32")[cells.offset :]
-        digits = pa.array(digits[: len(cells)], mask=mask(cells.is_null())).cast(pa.string())
-        cells = pc.replace_substring_regex(digits, pattern, r"\1-\2-\3-\4-\5")
+        cells = sql.select("cell::VARCHAR", cells)
     trimmed = pc.utf8_trim_whitespace(cells.cast(pa.string()))
     empty = pc.equal(trimmed, "")
     return pc.if_else(empty, NO_TEXT, trimmed) if pc.any(empty).as_py() else trimmed
