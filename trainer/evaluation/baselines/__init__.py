@@ -6,13 +6,13 @@ from itertools import repeat
 import numpy as np
 
 from trainer.evaluation.baselines import freshness, own_items
-from trainer.evaluation.baselines.log import Rehearsal, TrainingLog
+from trainer.evaluation.baselines.log import TrainingLog, Validation
 from trainer.evaluation.baselines.neighbours import neighbour_scores, successor_scores
 from trainer.inputs.queries import Queries, held_out
 from trainer.ranking.exact import NOTHING, Lister, distinct
 from transforms.dataset import Dataset
 
-REHEARSED_QUERIES = 500
+VALIDATION_QUERIES = 500
 
 
 def baseline_lists(
@@ -54,13 +54,13 @@ def baseline_lists(
         has_ages = dataset.timed and np.isfinite(catalogue.released_at).any()
         if has_ages or not exclude_seen:
             span = before.until, log.until
-            asked = held_out(dataset, *span, exclude_seen, REHEARSED_QUERIES, 0, log.pasts())
-            rehearsal = Rehearsal(before, asked, exclude_seen, k, popular)
+            asked = held_out(dataset, *span, exclude_seen, VALIDATION_QUERIES, 0, log.pasts())
+            validation = Validation(before, asked, exclude_seen, k, popular)
             if not exclude_seen:
-                scored = own_items.tuned_scores(rehearsal, log, queries, active, half_life)
+                scored = own_items.tuned_scores(validation, log, queries, active, half_life)
                 later["Own items"] = lister(scored, popular)
             if has_ages:
-                scored = freshness.tuned_scores(rehearsal, log, queries, catalogue, active, end)
+                scored = freshness.tuned_scores(validation, log, queries, catalogue, active, end)
                 later["Freshness"] = lister(scored, popular)
         lists |= {"Item-kNN": neighbours.result()} | later
     return {name: own[rows] for name, own in lists.items()}, half_life

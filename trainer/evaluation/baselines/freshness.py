@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from trainer.evaluation.baselines.log import DAY, Rehearsal, TrainingLog
+from trainer.evaluation.baselines.log import DAY, TrainingLog, Validation
 from trainer.evaluation.baselines.neighbours import profiles
 from trainer.inputs.queries import Queries
 from trainer.ops.top import best
@@ -29,7 +29,7 @@ OPTIONS = {
 
 
 def tuned_scores(
-    rehearsal: Rehearsal,
+    validation: Validation,
     log: TrainingLog,
     queries: Queries,
     catalogue: Catalogue,
@@ -39,9 +39,9 @@ def tuned_scores(
     """`end` is the time of the last query. What comes out after it cannot be asked for."""
     released = catalogue.released_at
     then = partial(
-        fresh_scores, rehearsal.log, rehearsal.queries, released, active & ~(released > log.until)
+        fresh_scores, validation.log, validation.queries, released, active & ~(released > log.until)
     )
-    chosen = rehearsal.best(then, {"prior": PRIORS, "sections": _sections(catalogue)} | OPTIONS)
+    chosen = validation.best(then, {"prior": PRIORS, "sections": _sections(catalogue)} | OPTIONS)
     return fresh_scores(log, queries, released, active & ~(released > end), **chosen)
 
 

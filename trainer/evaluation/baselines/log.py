@@ -18,8 +18,8 @@ EVENTS_A_QUERY, LATEST_EVENTS = 500, (1_000_000, 10_000_000)  # at least, and at
 DAY = 86_400e6
 HALF_LIVES = (180, 720, 30, 7, 3, 1, 1 / 4, 1 / 24, 1 / 96)  # Days. The first wins a tie.
 FORGOTTEN = 30  # half-lives
-REHEARSED_SHARE = 0.2  # at most
-REHEARSED_EVENTS = 500  # at least, as far as that share allows
+VALIDATION_SHARE = 0.2  # at most
+VALIDATION_EVENTS = 500  # at least, as far as that share allows
 _COLUMNS = {"user": "i4", "item": "i4", "time": "i8", "seed_item": "i4", "repeat": "?"}
 
 
@@ -51,11 +51,7 @@ class TrainingLog:
         until, counts = snapshot.since, snapshot.item_events
         wanted = np.clip(EVENTS_A_QUERY * len(snapshot.queries), *LATEST_EVENTS)
         if counts is None:  # An earlier release did not store them.
-            batches = dataset.interaction_batches(until=until)
-            counts = sum(
-                (np.bincount(each.item[each.label], minlength=items) for each in batches),
-                np.zeros(items, np.int64),
-            )
+            counts = cls.read(dataset, until, items).counts
         if counts.sum() <= wanted:
             return cls.read(dataset, until, items)
         timeline = Timeline(dataset)
@@ -66,8 +62,8 @@ class TrainingLog:
     def without_last(self, span: int) -> Self:
         """The log as it stood about `span` microseconds earlier."""
         size = len(self.time)
-        cut = min(int(np.searchsorted(self.time, self.until - span)), size - REHEARSED_EVENTS)
-        until = int(self.time[max(cut, int(size * (1 - REHEARSED_SHARE)))]) if size else self.until
+        cut = min(int(np.searchsorted(self.time, self.until - span)), size - VALIDATION_EVENTS)
+        until = int(self.time[max(cut, int(size * (1 - VALIDATION_SHARE)))]) if size else self.until
         kept = np.searchsorted(self.time, until)
         counts = self.counts - np.bincount(self.item[kept:], minlength=len(self.counts))
         columns = {name: getattr(self, name)[:kept] for name in _COLUMNS}
@@ -102,7 +98,7 @@ class TrainingLog:
         return max(HALF_LIVES, key=lambda days: wanted[best(before.recent_counts(days), k)].sum())
 
 
-class Rehearsal:
+class Validation:
     """An earlier state of the log, and a sample of the queries that followed it."""
 
     def __init__(

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from trainer.evaluation.baselines.log import Rehearsal, TrainingLog
+from trainer.evaluation.baselines.log import TrainingLog, Validation
 from trainer.inputs.queries import Queries
 from trainer.ops.top import best
 from trainer.ranking.exact import Scored, seen_items
@@ -14,7 +14,7 @@ OPTIONS = {"decay": (0.997, 1.0, 0.99, 0.95, 0.7), "prior": (0.1, 0.01, 0.3)}
 
 
 def tuned_scores(
-    rehearsal: Rehearsal,
+    validation: Validation,
     log: TrainingLog,
     queries: Queries,
     active: np.ndarray,
@@ -22,9 +22,9 @@ def tuned_scores(
 ) -> Iterator[Scored]:
     def scores_in(log: TrainingLog, queries: Queries) -> partial[Iterator[Scored]]:
         counts = log.counts if half_life is None else log.recent_counts(half_life)
-        return partial(own_scores, queries, seen_items(queries), counts, active, rehearsal.k)
+        return partial(own_scores, queries, seen_items(queries), counts, active, validation.k)
 
-    chosen = rehearsal.best(scores_in(rehearsal.log, rehearsal.queries), OPTIONS)
+    chosen = validation.best(scores_in(validation.log, validation.queries), OPTIONS)
     return scores_in(log, queries)(**chosen)
 
 
