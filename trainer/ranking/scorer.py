@@ -13,16 +13,12 @@ from trainer.ranking.context import Context, Listing, LogTraits
 from trainer.ranking.neighbours import table_in
 from trainer.ranking.signals import SIGNALS
 from trainer.ranking.tables import Tables, tables_of
+from transforms.storage import migrations
 from transforms.storage.arrays import Arrays, prefixed, within
 
 UNITS = 48
 TRUST = (0.5, 0.75, 1.0)
 """The shares of its correction that a scorer may apply. With few examples, a part does best."""
-FORMAT_2_SIGNALS = (
-    *("taste", "forecast", "trend", "age", "repeat rate", "release gap"),
-    *("likeness", "neighbours", "kind", "own", "history"),
-)
-"""Those of a checkpoint that names none."""
 
 
 class Scorer(tf.keras.layers.Layer):
@@ -75,11 +71,10 @@ class Scorer(tf.keras.layers.Layer):
     def restored(cls, state: Arrays, temperature: float) -> Self:
         """It reads the signals that it was fitted to, whichever have been added since."""
         own, (repeats, event_types) = within(state, "stage/"), state["shape"].tolist()
-        stored = list(own.get("signals", FORMAT_2_SIGNALS))
-        names = [str(name) for name in dict.fromkeys(stored) if name in SIGNALS]
+        stored = migrations.scorer_signals(own, repeats, event_types)
+        names = [name for name in dict.fromkeys(stored) if name in SIGNALS]
         scorer = cls(LogTraits(bool(repeats), event_types), temperature, 0, names)
-        is_renamed = "signals" in own and stored != list(scorer.owners)
-        if is_renamed or len(own["mean"]) != scorer.width:
+        if stored != list(scorer.owners):
             raise UserError(
                 "The checkpoint's second stage was fitted to other signals than this towerline "
                 "computes. Delete the output's `checkpoints` folder, and train again."

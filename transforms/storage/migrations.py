@@ -107,6 +107,16 @@ def weights_of_format_1(old: Arrays) -> Arrays:
     return new
 
 
+def scorer_signals(stored: Arrays, repeats: bool, event_types: int) -> list[str]:
+    """The signal to which each of a scorer's inputs belongs. At first, none was named."""
+    if "signals" in stored:
+        return stored["signals"].tolist()
+    widths = {"taste": 1, "forecast": 1, "trend": 7, "age": 4, "repeat rate": 1, "release gap": 2}
+    widths |= {"likeness": 4, "neighbours": (6 if repeats else 8) + event_types, "kind": 8}
+    widths |= {"own": (5 + 2 * event_types) * repeats, "history": 2 + event_types}
+    return [name for name, width in widths.items() for _ in range(width)]
+
+
 def _weight_path(name: str) -> str:
     for pattern, replacement in _WEIGHT_PATHS.items():
         name = re.sub(pattern, replacement, name)

@@ -12,6 +12,7 @@ from trainer.ranking.scorer import Scorer
 from trainer.ranking.signals import SIGNALS, Signal, signals_of
 from trainer.ranking.tables import ITEM_SIGNALS, kinds_of, tables_of
 from transforms.cooccurrence.neighbours import Neighbours
+from transforms.storage import migrations
 
 DEFAULT, REPEATS = LogTraits(False, 0), LogTraits(True, 0)
 ITEM_COLUMNS = sum(width for width, _ in ITEM_SIGNALS.values())
@@ -123,12 +124,14 @@ def test_the_sources_are_neighbours_the_newest_and_the_users_own(build, tables):
     assert found == [[{1}, set()], [{9}, {9}], [{0, 5}, set()]]
 
 
-def test_a_stored_scorer_keeps_its_own_signals_when_one_is_added(monkeypatch):
-    scorer = Scorer(DEFAULT, 0.14, 3)
+@pytest.mark.parametrize("log", [DEFAULT, REPEATS, LogTraits(False, 2), LogTraits(True, 3)])
+def test_a_stored_scorer_keeps_its_own_signals_when_one_is_added(monkeypatch, log):
+    scorer = Scorer(log, 0.14, 3, dict.fromkeys(migrations.scorer_signals({}, *log)))
     named = scorer.state()
     unnamed = {name: array for name, array in named.items() if name != "stage/signals"}
+    width = Scorer(log, 0.14, 0).width
     monkeypatch.setitem(SIGNALS, "new", Signal(lambda _: 1, None))
-    assert Scorer(DEFAULT, 0.14, 0).width == scorer.width + 1
+    assert Scorer(log, 0.14, 0).width == width + 1
     for state in (named, unnamed):
         restored = Scorer.restored(state, 0.14)
         assert restored.names == scorer.names
