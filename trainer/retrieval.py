@@ -84,9 +84,8 @@ class Retrieval(tf.keras.layers.Layer, tfrs.tasks.Task):
             **options: `candidate_sampling_probability`, `compute_batch_metrics` and `score_mask`,
                 as for `tfrs.tasks.Retrieval`. A probability given here replaces `frequency`.
         """
-        queries, candidates = (
-            tf.cast(e, tf.float32) for e in (query_embeddings, candidate_embeddings)
-        )
+        queries = tf.cast(query_embeddings, tf.float32)
+        candidates = tf.cast(candidate_embeddings, tf.float32)
         options |= {"candidate_ids": candidate_ids, "compute_metrics": compute_metrics}
         stock = partial(self._stock.call, queries, candidates, sample_weight)
         if options.get("candidate_sampling_probability") is not None:
@@ -98,12 +97,10 @@ class Retrieval(tf.keras.layers.Layer, tfrs.tasks.Task):
         if self._needs_logits or queries.shape.rank == 3 or options.get("score_mask") is not None:
             # Each item keeps one column in each row: its first, or the row's own.
             is_first = tf.gather(first, columns.of) == tf.range(count)
-            kept = is_first & (columns.of != columns.of[:size, None]) | tf.eye(
-                size, count, dtype=bool
-            )
-            options["score_mask"] = (
-                kept if (mask := options.get("score_mask")) is None else kept & mask
-            )
+            is_own = tf.eye(size, count, dtype=bool)
+            kept = is_first & (columns.of != columns.of[:size, None]) | is_own
+            mask = options.get("score_mask")
+            options["score_mask"] = kept if mask is None else kept & mask
             chances = tf.exp(tf.gather(columns.log_probability, columns.of))
             return stock(**options | {"candidate_sampling_probability": chances})
 

@@ -79,30 +79,18 @@ def choose(config: Config, dataset: Dataset) -> Settings:
     epochs = min(max(EXAMPLE_BUDGET // events, 1), MOST_EPOCHS) if shuffled else 1
     batch_size = train.batch_size or _batch_size(events)
     uniform = sampling.uniform_negatives
-    return Settings.of(
-        model.preset,
-        encoder=model.encoder,
-        query_tower=model.query_tower,
-        item_tower=model.item_tower,
-        rescore=model.rescores,
-        dimensions=model.dimensions,
-        temperature=model.temperature,
-        min_count=model.min_count,
-        hash_buckets=model.hash_buckets,
-        history=dataset.history,
-        event_types=min(len(dataset.event_types), MOST_TYPES),
-        exclude_seen=config.exclude_seen,
-        negatives=_negatives(config),
-        correction=sampling.correction,
-        uniform_negatives=min(batch_size // 2, 1024) if uniform is None else uniform,
-        alpha=sampling.alpha,
-        hashes=sampling.hashes,
-        shuffled=shuffled,
-        epochs=train.epochs or epochs,
-        batch_size=batch_size,
-        learning_rate=train.learning_rate,
-        seed=config.seed,
-    )
+    given = dict(model) | dict(sampling) | dict(train)  # Most settings have their key's name.
+    derived: dict[str, Any] = {
+        "rescore": model.rescores,
+        "history": dataset.history,
+        "event_types": min(len(dataset.event_types), MOST_TYPES),
+        "negatives": _negatives(config),
+        "uniform_negatives": min(batch_size // 2, 1024) if uniform is None else uniform,
+        "shuffled": shuffled,
+        "epochs": train.epochs or epochs,
+        "batch_size": batch_size,
+    }
+    return Settings.of(**given | derived, exclude_seen=config.exclude_seen, seed=config.seed)
 
 
 def config_fingerprint(config: Config) -> str:

@@ -102,9 +102,10 @@ def _our_curve(config: Config) -> Curve:
     (buffer,) = learner.read(0, dataset.validation_from)
     seconds = time.perf_counter() - start
     queries = learner.queries(dataset.validation_from, dataset.test_from, 8000)
+    ranker = Ranker(learner)
     for epochs, rows in _stretches(len(buffer), learner.settings.epochs):
         seconds += median_seconds(lambda rows=rows: learner.train(buffer.take(rows), "train"), 1)
-        yield epochs, seconds, recall(Ranker(learner).ranks(queries), 100)
+        yield epochs, seconds, recall(ranker.ranks(queries), 100)
 
 
 def _stock_curve(config: Config) -> Curve:

@@ -34,14 +34,12 @@ def write_negatives(config: Config, to: str) -> Written:
         raise UserError("Negatives are balanced for each user. Set `log.user` to their column.")
     dataset = Dataset.open(config.output)
     tables = [table.path for table in (config.items, config.users) if table]
-    if to in {
-        *(source.path for source in dataset.manifest.sources),
-        *tables,
-        config.similar.labels,
-    }:
+    logs = [source.path for source in dataset.manifest.sources]
+    if to in (*logs, *tables, config.similar.labels):
         raise UserError(f"{to} is one of the config's inputs. Write the negatives elsewhere.")
     user_ids, item_ids = dataset.ids("users"), dataset.ids("items")
-    users, items = _positives(dataset)
+    pasts = dataset.user_pasts()
+    users, items = pasts.owners(), pasts.items
     drawn = balanced_negatives(users, items, config.seed)
     shape = (len(user_ids), len(item_ids))
     positives, negatives = cells(users, items, shape), cells(drawn.users, drawn.items, shape)
@@ -63,12 +61,3 @@ def write_negatives(config: Config, to: str) -> Written:
             "have too many positives to be matched."
         )
     return Written(int(positives.nnz), int(negatives.nnz), drawn.shortfall)
-
-
-def _positives(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    users, items = [], []
-    for events in dataset.interaction_batches():
-        kept = events.label & (events.user >= 0)
-        users.append(events.user[kept])
-        items.append(events.item[kept])
-    return np.concatenate(users), np.concatenate(items)

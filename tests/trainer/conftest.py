@@ -4,14 +4,16 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from trainer.inputs.batch import Batch, QueryInputs, Ragged
+from trainer.inputs.batch import Batch, QueryInputs
 from trainer.inputs.history import Events
 from transforms.columns import Bags, Entities
 
 
 def lists(rows, kind=np.int32):
     splits = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-    return Ragged(splits, np.array([value for row in rows for value in row], kind))
+    return SimpleNamespace(
+        splits=splits, values=np.array([value for row in rows for value in row], kind)
+    )
 
 
 def entities(prefix, count, features=None):

@@ -58,9 +58,8 @@ def slices(
     ranks: dict[str, np.ndarray], masks: dict[str, np.ndarray], cutoffs: list[int], users: Bootstrap
 ) -> dict[str, Slice]:
     def recalls(k: int, mask: np.ndarray) -> dict[str, Estimate]:
-        return dict(
-            zip(ranks, users.means((own <= k for own in ranks.values()), mask), strict=True)
-        )
+        hits = (own <= k for own in ranks.values())
+        return dict(zip(ranks, users.means(hits, mask), strict=True))
 
     return {
         name: Slice(

@@ -1,7 +1,6 @@
 """Scores the model, as it was before it learned the held-out events, beside the baselines."""
 
 from collections import Counter
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -46,7 +45,7 @@ def measure(
     catalogue = dataset.catalogue()
     # Items may have been added or withdrawn since the snapshot was taken.
     active = catalogue.active & (np.arange(len(catalogue.active)) < len(snapshot.item_vectors))
-    snapshot = _rows(snapshot, np.flatnonzero(active[snapshot.queries.item]))
+    snapshot = snapshot.take(np.flatnonzero(active[snapshot.queries.item]))
     queries = snapshot.queries
     found = Evaluation(
         fingerprint="",
@@ -85,7 +84,7 @@ def measure(
     shuffled = random.permutation(len(queries))
     one_each = shuffled[np.unique(askers[shuffled], return_index=True)[1]]
     rows = random.permutation(one_each)[:LISTED_USERS]
-    sample = _rows(snapshot, rows)
+    sample = snapshot.take(rows)
     shown = _model_lists(sample, active, exclude_seen, shortest)
     shown |= {name: listed[rows, :shortest] for name, listed in lists.items()}
     found.reach_lists = len(rows)
@@ -127,15 +126,6 @@ def _still_active(lists: np.ndarray, active: np.ndarray) -> np.ndarray:
     """The lists closed up over the items that have been withdrawn."""
     lists = np.where(active[lists], lists, -1)
     return np.take_along_axis(lists, np.argsort(lists < 0, axis=1, kind="stable"), 1)
-
-
-def _rows(snapshot: Snapshot, rows: np.ndarray) -> Snapshot:
-    return replace(
-        snapshot,
-        queries=snapshot.queries.take(rows),
-        query_vectors=snapshot.query_vectors[rows],
-        lists=None if snapshot.lists is None else snapshot.lists[rows],
-    )
 
 
 def _frequencies(counted: np.ndarray, estimated: np.ndarray) -> list[tuple[float, float]]:

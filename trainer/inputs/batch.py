@@ -5,19 +5,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 
-class Ragged(NamedTuple):
-    """A ragged column as two plain arrays, which cross into a `tf.function` at no cost."""
+class Tokens(NamedTuple):
+    """Rows of weighted features as plain arrays, which cross into a `tf.function` at no cost."""
 
     splits: np.ndarray
     values: np.ndarray
+    weights: np.ndarray
 
-    @classmethod
-    def empty(cls, rows: int, kind: type = np.int32) -> "Ragged":
-        return cls(np.zeros(rows + 1, np.int32), np.zeros(0, kind))
-
-    def rows(self, start: int, stop: int) -> "Ragged":
+    def rows(self, start: int, stop: int) -> "Tokens":
         splits = self.splits[start : stop + 1]
-        return Ragged(splits - splits[0], self.values[splits[0] : splits[-1]])
+        own = slice(splits[0], splits[-1])
+        return Tokens(splits - splits[0], self.values[own], self.weights[own])
 
 
 class QueryInputs(NamedTuple):
@@ -27,13 +25,13 @@ class QueryInputs(NamedTuple):
     seed_item: np.ndarray
     start: np.ndarray  # The user's earlier events are `start:stop` of an `Events`.
     stop: np.ndarray
-    context_values: Ragged
-    context_weights: Ragged
+    context: Tokens
 
     @classmethod
     def of_strangers(cls, rows: int) -> Self:
         nobody, zero = np.full(rows, -1, np.int32), np.zeros(rows, np.int32)
-        return cls(nobody, nobody, zero, zero, Ragged.empty(rows), Ragged.empty(rows, np.float32))
+        context = Tokens(np.zeros(rows + 1, np.int32), zero[:0], np.zeros(0, np.float32))
+        return cls(nobody, nobody, zero, zero, context)
 
     def rows(self, start: int, stop: int) -> Self:
         return _rows(self, start, stop)

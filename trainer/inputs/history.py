@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import tensorflow as tf
 
-from trainer.inputs.batch import QueryInputs, Ragged
+from trainer.inputs.batch import QueryInputs, Tokens
 from trainer.inputs.queries import Queries
 from trainer.ops.noise import Noise
 from trainer.ops.ranges import pairs, ranges, row_ids, unpaired
@@ -124,9 +124,8 @@ def model_inputs(queries: Queries) -> tuple[QueryInputs, Events]:
     owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
     events = Events.of_log(owners, queries.past_items.astype(np.int32), queries.past_types)
     columns = (queries.user, queries.seed_item, queries.past_starts, queries.past_ends)
-    context = QueryInputs.of_strangers(len(queries))[-2:]
+    context = QueryInputs.of_strangers(len(queries)).context
     if bags := queries.context:
-        splits = bags.splits.astype(np.int32)
-        context = Ragged(splits, bags.values), Ragged(splits, bags.weights)
+        context = Tokens(bags.splits.astype(np.int32), bags.values, bags.weights)
     user, seed_item, start, stop = (column.astype(np.int32) for column in columns)
-    return QueryInputs(user, seed_item, start, stop, *context), events
+    return QueryInputs(user, seed_item, start, stop, context), events

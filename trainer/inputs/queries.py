@@ -11,6 +11,7 @@ from transforms.arrays import groups, windows
 from transforms.columns import Bags
 from transforms.dataset import Dataset
 from transforms.pasts import Pasts
+from transforms.storage.arrays import Arrays, prefixed, within
 
 REWARD_QUANTILE = 0.999
 PER_QUERY = ("user", "item", "time", "seed_item", "past_starts", "past_ends")
@@ -95,22 +96,17 @@ class Queries:
             users.append(Seen(own, past[first_met], np.searchsorted(first_met, lengths)))
         return users
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        arrays = {name: getattr(self, name) for name in (*PER_QUERY, "past_items")}
-        if self.past_types is not None:
-            arrays["past_types"] = self.past_types
+    def to_arrays(self) -> Arrays:
+        arrays = {name: getattr(self, name) for name in (*PER_QUERY, "past_items", "past_types")}
         if self.context is not None:
-            arrays |= {f"context_{name}": np.asarray(a) for name, a in vars(self.context).items()}
-        return arrays
+            arrays |= prefixed("context_", vars(self.context))
+        return {name: np.asarray(array) for name, array in arrays.items() if array is not None}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         context = None
-        if "context_size" in arrays:
-            splits, values, weights, size = (
-                arrays[f"context_{name}"] for name in ("splits", "values", "weights", "size")
-            )
-            context = Bags(splits, values, weights, int(size))
+        if bags := within(arrays, "context_"):
+            context = Bags(bags["splits"], bags["values"], bags["weights"], int(bags["size"]))
         columns = {name: arrays[name] for name in (*PER_QUERY, "past_items")}
         return cls(context=context, past_types=arrays.get("past_types"), **columns)
 

@@ -80,10 +80,8 @@ class RecencyPools(Encoder):
         # Each query has a cell for each band, and its past has one more, after all the bands.
         queries, banded = history.queries, history.queries * self.bands
         cell = latest.row * self.bands + tf.gather(self.band_of_age, latest.age)
-        items, cell = (
-            tf.concat([latest.items, past.items], 0),
-            tf.concat([cell, banded + past.row], 0),
-        )
+        items = tf.concat([latest.items, past.items], 0)
+        cell = tf.concat([cell, banded + past.row], 0)
         (bands, whole), (counts, sampled) = (
             tf.split(part, [banded, queries], num=2)
             for part in _sums(history.vectors, items, cell, queries * cells)

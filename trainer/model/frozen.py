@@ -6,10 +6,11 @@ import pyarrow as pa
 import tensorflow as tf
 
 from configs.config import Config
+from trainer.inputs.batch import Tokens
 from trainer.inputs.history import Events, History
 from trainer.model.encoders import EmbeddedHistory
 from trainer.model.lookup import FrozenTable
-from trainer.model.query import InputSizes, Query, Tokens, with_trend
+from trainer.model.query import Query, with_trend
 from trainer.model.two_tower import TwoTower, item_outputs
 from trainer.model.weights import read_weights, restore_model
 from trainer.records.training import TrainingRecord
@@ -101,13 +102,13 @@ class FrozenTowers(tf.Module):
 
 
 def _tokens(features: Features) -> Tokens:
-    return features[0].row_splits, features[0].values, features[1].values
+    return Tokens(features[0].row_splits, features[0].values, features[1].values)
 
 
 def load_model(config: Config, record: TrainingRecord | None = None) -> TwoTower:
     """The model of a checkpoint, by default the newest."""
     dataset, record = Dataset.open(config.output), record or current_training(config)
-    sizes = InputSizes.of(dataset, record.has_seed_item)
-    model = TwoTower.of(record.settings, dataset.catalogue(), dataset.users(), sizes)
+    items, users = dataset.catalogue(), dataset.users()
+    model = TwoTower.of(record.settings, items, users, record.has_seed_item, dataset.context_size)
     restore_model(model, read_weights(record.file("weights"), ("optimiser/", "rescoring/")))
     return model

@@ -1,23 +1,20 @@
 """The query side of the model, which the trainer and the export both call."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from trainer.inputs.batch import Tokens
 from trainer.inputs.history import DistinctPast, History, Latest
 from trainer.model.embeddings import BagEmbedding
 from trainer.model.encoders import EmbeddedHistory
 from trainer.ops.noise import Noise
 from trainer.ops.ranges import column
 from trainer.settings import Settings
-from transforms.dataset import Dataset
 
 DROPOUT = 0.1
 TYPE_DECAY = 0.3  # what an event weighs against the one after it, in its type's pool
-
-Tokens = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
-"""Row splits, values and weights."""
 
 
 class Query(NamedTuple):
@@ -32,17 +29,6 @@ class Query(NamedTuple):
         history = History(events, tf.gather(start, rows), tf.gather(stop, rows))
         seed_item = None if self.seed_item is None else tf.gather(self.seed_item, rows)
         return Query(tf.gather(self.vector, rows), history, seed_item)
-
-
-class InputSizes(NamedTuple):
-    """What a log gives a query beside its user and history."""
-
-    has_seed_item: bool = False
-    context_tokens: int = 0
-
-    @classmethod
-    def of(cls, dataset: Dataset, has_seed_item: bool) -> Self:
-        return cls(has_seed_item, dataset.context_size)
 
 
 def unit(vectors: tf.Tensor) -> tf.Tensor:
@@ -62,15 +48,14 @@ class QueryModel(tf.keras.layers.Layer):
         self,
         encoder: tf.keras.layers.Layer,
         tower: tf.keras.layers.Layer,
-        sizes: InputSizes,
         settings: Settings,
+        has_seed_item: bool,
+        context_size: int,
     ) -> None:
         super().__init__()
         self.encoder, self.tower, self.length = encoder, tower, settings.history
-        self.has_seed_item = sizes.has_seed_item
-        self.context: BagEmbedding | None = None
-        if sizes.context_tokens:
-            self.context = BagEmbedding("context", sizes.context_tokens, settings)
+        self.has_seed_item = has_seed_item
+        self.context = BagEmbedding("context", context_size, settings) if context_size else None
         self.types = settings.event_types
         if self.types:  # The first row is for a type that is unknown.
             self.type_gains = tf.Variable(tf.ones([1 + self.types, settings.dimensions]))
@@ -112,12 +97,8 @@ class QueryModel(tf.keras.layers.Layer):
         if latest.types is None:
             return history, []
         types, events = tf.minimum(latest.types, self.types - 1), tf.gather(vectors, latest.items)
-        recent = (
-            events
-            * tf.gather(TYPE_DECAY ** np.arange(self.length, dtype="f").clip(0, 16), latest.age)[
-                :, None
-            ]
-        )
+        weight_by_age = TYPE_DECAY ** np.arange(self.length, dtype="f").clip(0, 16)
+        recent = events * tf.gather(weight_by_age, latest.age)[:, None]
         cell = tf.where(types < 0, -1, latest.row * self.types + types)
         by_type = tf.math.unsorted_segment_sum(recent, cell, history.queries * self.types)
         events *= tf.gather(tf.convert_to_tensor(self.type_gains), types + 1)

@@ -12,7 +12,7 @@ from trainer.inputs.batch import Batch, QueryInputs
 from trainer.inputs.history import Events, History
 from trainer.model.embeddings import EntityEmbedding
 from trainer.model.encoders import EmbeddedHistory
-from trainer.model.query import InputSizes, QueryModel, unit, with_trend
+from trainer.model.query import QueryModel, unit, with_trend
 from trainer.ops.noise import Noise
 from trainer.ops.variables import Derived, seeded, untrained
 from trainer.retrieval import Retrieval
@@ -67,16 +67,22 @@ class TwoTower(tfrs.Model):
 
     @classmethod
     def of(
-        cls, settings: Settings, items: Entities, users: Entities, sizes: InputSizes | None = None
+        cls,
+        settings: Settings,
+        items: Entities,
+        users: Entities,
+        has_seed_item: bool = False,
+        context_size: int = 0,
     ) -> Self:
         """With the layers that the settings name, and all of their variables made."""
-        sizes, width = sizes or InputSizes(), settings.dimensions
+        width = settings.dimensions
         with seeded(settings.seed):
             encoder = layer_class(settings.encoder)(width, settings.history)
+            tower = layer_class(settings.query_tower)(width)
             model = cls(
                 EntityEmbedding("items", items, settings, ITEM_ID_DROPOUT),
                 EntityEmbedding("users", users, settings, USER_ID_DROPOUT),
-                QueryModel(encoder, layer_class(settings.query_tower)(width), sizes, settings),
+                QueryModel(encoder, tower, settings, has_seed_item, context_size),
                 layer_class(settings.item_tower)(width),
                 settings,
             )
@@ -142,7 +148,7 @@ class TwoTower(tfrs.Model):
             EmbeddedHistory(inputs, latest, past, self.settings.history),
             self.users(query.user, noise),
             tf.gather(inputs, of_seeds) if self.query.has_seed_item else None,
-            (*query.context_values, query.context_weights.values),
+            query.context,
             noise,
             training=training,
         )
@@ -151,13 +157,12 @@ class TwoTower(tfrs.Model):
     def query_vectors(self, query: QueryInputs, events: Events) -> np.ndarray:
         """[B, d + 1], as served."""
         informed = (query.user >= 0) | (query.seed_item >= 0) | (query.stop > query.start)
-        informed |= np.diff(query.context_values.splits) > 0
+        informed |= np.diff(query.context.splits) > 0
+        no_items = tf.zeros([0], tf.int32)
         taste = np.empty((len(informed), self.settings.dimensions), np.float32)
         for start in range(0, len(taste), QUERY_CHUNK):
-            some = query.rows(start, start + QUERY_CHUNK)
-            taste[start : start + QUERY_CHUNK], _ = self.embed(
-                some, events, tf.zeros([0], tf.int32)
-            )
+            stop = start + QUERY_CHUNK
+            taste[start:stop], _ = self.embed(query.rows(start, stop), events, no_items)
         return with_trend(taste, informed, self.settings.adds_trend).numpy()
 
     def item_vectors(self) -> np.ndarray:

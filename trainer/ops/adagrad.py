@@ -26,10 +26,8 @@ class RowAdagrad(tf.keras.optimizers.legacy.Optimizer):
         self, grad: tf.Tensor, handle: tf.Variable, indices: tf.Tensor
     ) -> tf.Operation:
         """`indices` are distinct: Keras has summed the gradients of a row that occurs twice."""
-        accumulator, squares = (
-            self.get_slot(handle, "accumulator"),
-            tf.reduce_mean(tf.square(grad), 1),
-        )
+        accumulator = self.get_slot(handle, "accumulator")
+        squares = tf.reduce_mean(tf.square(grad), 1)
         sums = tf.gather(accumulator, indices) + squares
         self._add(accumulator, indices, squares)
         return self._add(handle, indices, grad * (-self._rate * tf.math.rsqrt(sums))[:, None])

@@ -32,14 +32,14 @@ class Bootstrap:
             drawn = random.integers(self.groups, size=self.groups)
             copies[:] = np.bincount(drawn, minlength=self.groups)
 
-    def mean(self, values: np.ndarray, where: np.ndarray | None = None) -> Estimate:
-        """The mean of one value a row, over all rows or those that the mask `where` picks."""
-        return self.means([values], where)[0]
+    def mean(self, values: np.ndarray) -> Estimate:
+        """The mean of one value a row."""
+        return self.means([values])[0]
 
     def means(
         self, columns: Iterable[np.ndarray], where: np.ndarray | None = None
     ) -> list[Estimate]:
-        """The same for several columns of values, at the cost of one pass over the resamples."""
+        """Of several columns in one pass over the resamples. The mask `where` picks their rows."""
         rows = slice(None) if where is None else where
         group = self._group[rows]
         sizes = np.bincount(group, minlength=self.groups)

@@ -58,12 +58,8 @@ class Context:
     """Its items are entries of the `Tables`, so 0 is padding."""
 
     def __init__(self, query: Query, listing: Listing, tables: Tables, log: LogTraits) -> None:
-        self.vector, self.history, self.listing, self.log = (
-            query.vector,
-            query.history,
-            listing,
-            log,
-        )
+        self.vector, self.history = query.vector, query.history
+        self.listing, self.log = listing, log
         self.tables = Tables(*map(tf.convert_to_tensor, tables))
         self.queries = tf.size(query.history.stop)
         self.near = near = self._with_seed(self.events(NEAR_EVENTS), query.seed_item)

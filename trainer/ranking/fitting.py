@@ -146,9 +146,8 @@ class Fitter:
         scorer.trust.assign(TRUST[np.argmax(scorer.evidence)])
 
     def _passes(self, examples: Examples, passes: int, rate: float) -> None:
-        order = np.concatenate(
-            [self._rng.permutation(len(examples.targets)) for _ in range(passes)]
-        )
+        count = len(examples.targets)
+        order = np.concatenate([self._rng.permutation(count) for _ in range(passes)])
         steps = min(-(-len(order) // BATCH), MOST_STEPS)
         for step in range(steps):
             now = rate * min((step + 1) / 10, 1 - step / steps)

@@ -17,16 +17,13 @@ def matched_sums(
     queries, size = tf.shape(wanted)[0], tf.size(wanted)
     # Equal pairs get equal numbers. Those that are not wanted get one that the sum drops.
     if keys_below <= DIRECT_KEYS:
-        own, given = (
-            flat(column(r) * keys_below + k) for r, k in ((tf.range(queries), wanted), (row, keys))
-        )
+        own = flat(column(tf.range(queries)) * keys_below + wanted)
+        given = flat(column(row) * keys_below + keys)
         numbers = tf.math.unsorted_segment_max(tf.range(size), own, queries * keys_below)
         of_wanted, of_terms = tf.gather(numbers, own), tf.gather(numbers, given)
     else:
-        numbers = tf.unique(
-            tf.concat([_keyed(tf.range(queries), wanted), _keyed(row, keys)], 0)
-        ).idx
-        of_wanted, of_terms = tf.split(numbers, [size, -1], num=2)
+        both = tf.concat([_keyed(tf.range(queries), wanted), _keyed(row, keys)], 0)
+        of_wanted, of_terms = tf.split(tf.unique(both).idx, [size, -1], num=2)
         of_terms = tf.where(of_terms < size, of_terms, -1)
     sums = tf.math.unsorted_segment_sum(tf.reshape(terms, [-1, terms.shape[-1]]), of_terms, size)
     return tf.gather(sums, tf.reshape(of_wanted, tf.shape(wanted)))
@@ -40,10 +37,8 @@ def heaviest(
     row, keys = unpaired(distinct)
     sums = tf.math.unsorted_segment_sum(weights, which, tf.size(keys))
     place = tf.range(tf.size(row)) - tf.gather(tf.searchsorted(row, tf.range(queries)), row)
-    cells, size = (
-        tf.stack([row, place], 1),
-        [queries, tf.maximum(tf.reduce_max(place), count) + 1],
-    )
+    cells = tf.stack([row, place], 1)
+    size = [queries, tf.maximum(tf.reduce_max(place), count) + 1]
     top = tf.math.top_k(tf.scatter_nd(cells, sums, size), count, sorted=False).indices
     return tf.gather(tf.scatter_nd(cells, keys, size), top, batch_dims=1)
 

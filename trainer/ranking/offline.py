@@ -114,9 +114,8 @@ class OfflineRanker:
             top = best_of_rows(scores, count).astype(np.int32)
             own = np.take_along_axis(scores, top, 1)
             best = Found(tf.constant(np.where(own > -np.inf, top, NOBODY)), tf.constant(own))
-            return work(
-                rows, _Chunk(query.take(rows), listing, best, tf.constant(scores > -np.inf))
-            )
+            chunk = _Chunk(query.take(rows), listing, best, tf.constant(scores > -np.inf))
+            return work(rows, chunk)
 
         with blas_threads() as (threads, _):
             return list(threads.map(searched, range(0, len(queries), size)))

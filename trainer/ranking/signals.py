@@ -121,9 +121,8 @@ def _neighbours(context: Context, items: Candidates) -> tf.Tensor:
     picked = tf.matmul(tf.reshape(weights, [-1, 2]), np.eye(2, dtype=np.float32)[:, channels])
     terms = tf.reshape(picked, [-1, weights.shape[1], len(channels)])
     terms *= column(tf.concat(factors, 1))
-    recent = _counted(
-        context, items.entries, near.row, tf.gather(tables.neighbours, near.items), terms
-    )
+    neighbours = tf.gather(tables.neighbours, near.items)
+    recent = _counted(context, items.entries, near.row, neighbours, terms)
     if context.log.repeats:  # Then the user's own items say more of the longer past.
         return recent
 
@@ -134,9 +133,8 @@ def _neighbours(context: Context, items: Candidates) -> tf.Tensor:
     )
     around = NEAR_SCALE / 3 * tf.cast(weights[:, :, :1], tf.float32)
     terms = tf.concat([around, tf.square(around)], 2)
-    return tf.concat(
-        [recent, _counted(context, items.entries, row_ids(splits), neighbours, terms)], 2
-    )
+    older = _counted(context, items.entries, row_ids(splits), neighbours, terms)
+    return tf.concat([recent, older], 2)
 
 
 @signal("kind", lambda _: KINDS * len(KIND_DECAYS))

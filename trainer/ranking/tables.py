@@ -1,4 +1,4 @@
-"""What the second stage knows of each item, as it stood at one moment."""
+"""What the second stage knows of each item, as it stood at one time."""
 
 from typing import NamedTuple
 

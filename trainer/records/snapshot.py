@@ -26,10 +26,13 @@ class Snapshot:
     item_events: np.ndarray | None = None
     """Each item's positive events before `since`."""
 
-    def without(self, users: np.ndarray) -> Self:
-        queries, rows = _without(self.queries, users)
-        lists = None if self.lists is None else self.lists[rows]
+    def take(self, rows: np.ndarray) -> Self:
+        queries, lists = self.queries.take(rows), None if self.lists is None else self.lists[rows]
         return replace(self, queries=queries, query_vectors=self.query_vectors[rows], lists=lists)
+
+    def without(self, users: np.ndarray) -> Self:
+        queries, others = _blanked(self.queries, users)
+        return replace(self, queries=queries).take(others)
 
 
 @dataclass(frozen=True)
@@ -46,30 +49,29 @@ class Trial:
     """
 
     def without(self, users: np.ndarray) -> Self:
-        queries, rows = _without(self.queries, users)
-        return replace(self, queries=queries, ranks=self.ranks[rows], before=None)
+        queries, others = _blanked(self.queries, users)
+        return replace(self, queries=queries.take(others), ranks=self.ranks[others], before=None)
 
 
 def packed(scored: Snapshot | Trial) -> Arrays:
     fields = {name: value for name, value in vars(scored).items() if name != "queries"}
     own = {name: np.asarray(value) for name, value in fields.items() if value is not None}
-    return own | {f"queries/{name}": a for name, a in scored.queries.to_arrays().items()}
+    return own | prefixed("queries/", scored.queries.to_arrays())
 
 
 def unpacked(arrays: Arrays) -> dict:
-    names = [name for name in arrays if name.startswith("queries/")]
-    queries = Queries.from_arrays({name.partition("/")[2]: arrays.pop(name) for name in names})
-    return arrays | {"queries": queries, "since": int(arrays["since"])}
+    own = {name: array for name, array in arrays.items() if not name.startswith("queries/")}
+    queries = Queries.from_arrays(within(arrays, "queries/"))
+    return own | {"queries": queries, "since": int(arrays["since"])}
 
 
-def _without(queries: Queries, users: np.ndarray) -> tuple[Queries, np.ndarray]:
-    """Drops these users' queries, and blanks their pasts. Also returns the rows that stay."""
+def _blanked(queries: Queries, users: np.ndarray) -> tuple[Queries, np.ndarray]:
+    """The queries with these users' pasts wiped, and the rows of all other users."""
     gone = np.isin(queries.user, users)
     past = queries.past_items.copy()
     for start, stop in zip(queries.past_starts[gone], queries.past_ends[gone], strict=True):
         past[start:stop] = 0
-    rows = np.flatnonzero(~gone)
-    return replace(queries, past_items=past).take(rows), rows
+    return replace(queries, past_items=past), np.flatnonzero(~gone)
 
 
 @dataclass(frozen=True)

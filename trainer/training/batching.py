@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from trainer.inputs.batch import Batch, QueryInputs, Ragged
+from trainer.inputs.batch import Batch, QueryInputs, Tokens
 from trainer.settings import Settings
 from trainer.trend.counts import Counts
 from transforms.arrays import stable_order
@@ -56,12 +56,10 @@ def _batch(rows: pa.RecordBatch, negative: np.ndarray, counts: Counts, pasts: Pa
         rows[name].to_numpy(zero_copy_only=False)
         for name in ("user", "item", "seed_item", "time", "reward", "label")
     )
-    context = (
-        Ragged(rows[name].offsets.to_numpy(), rows[name].values.to_numpy())
-        for name in ("context_values", "context_weights")
-    )
+    values, weights = rows["context_values"], rows["context_weights"]
+    context = Tokens(values.offsets.to_numpy(), values.values.to_numpy(), weights.values.to_numpy())
     return Batch(
-        QueryInputs(user, seed_item, *pasts.before(user, time), *context),
+        QueryInputs(user, seed_item, *pasts.before(user, time), context),
         item,
         np.where(label, counts.rewards.weights(reward), np.float32(1)),
         label,

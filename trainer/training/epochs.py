@@ -39,8 +39,9 @@ def gain(ranks: np.ndarray) -> float:
     return float(np.sum((ranks <= DEPTH) / np.log2(ranks + 1.0)) / max(len(ranks), 1))
 
 
-def run_epochs(learner: Learner, validation: Queries, saved: str, may_save: bool) -> int:
-    """Leaves the learner at its best epoch, and returns that. A killed run resumes from `saved`."""
+def run_epochs(ranker: Ranker, validation: Queries, saved: str, may_save: bool) -> int:
+    """Leaves the towers at their best epoch, and returns it. A killed run resumes from `saved`."""
+    learner = ranker.learner
     settings, monitor, optimiser = learner.settings, learner.monitor, learner.optimiser
     at, best = _resumed(learner, saved)
     examples = int(learner.counts.targets.sum())
@@ -60,7 +61,7 @@ def run_epochs(learner: Learner, validation: Queries, saved: str, may_save: bool
                 "No training event is a positive with a reward above 0, so there is nothing to "
                 "learn. Check log.reward and log.label."
             )
-        ranks = Ranker(learner).ranks(validation)
+        ranks = ranker.ranks(validation)
         summary = f"epoch {at.epoch}: loss {monitor.curve[-1].loss:.3f}"
         if len(ranks):
             monitor.validated(recall(ranks, DEPTH))

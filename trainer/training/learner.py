@@ -12,7 +12,6 @@ from configs.errors import UserError
 from trainer.inputs import shards
 from trainer.inputs.history import Events, model_inputs
 from trainer.inputs.queries import Queries, held_out
-from trainer.model.query import InputSizes
 from trainer.model.two_tower import TwoTower
 from trainer.records.snapshot import Settled, all_pasts
 from trainer.settings import Settings
@@ -44,9 +43,9 @@ class Learner:
     ) -> None:
         self.dataset, self.settings, self.monitor = dataset, settings, monitor
         self.catalogue, users = dataset.catalogue(), dataset.users()
-        self.active, self.sizes = self.catalogue.active, InputSizes.of(dataset, has_seed_item)
+        self.active, context_size = self.catalogue.active, dataset.context_size
         with cluster.strategy.scope():
-            self.model = TwoTower.of(settings, self.catalogue, users, self.sizes)
+            self.model = TwoTower.of(settings, self.catalogue, users, has_seed_item, context_size)
         self.pasts = pasts = all_pasts(settled, dataset)
         events = Events.of_log(pasts.owners(), pasts.items, pasts.types)
         self.optimiser = Optimiser(self.model, events, cluster)
@@ -58,11 +57,6 @@ class Learner:
         self._item_vectors = lru_cache(1)(lambda _: self.model.item_vectors())
         masks_seen = settings.exclude_seen and settings.masks_seen
         self._periods = Periods(self.counts, pasts if masks_seen else None)
-
-    @property
-    def version(self) -> tuple[int, int]:
-        """Changes whenever the model does."""
-        return self.optimiser.steps, self.counts.until
 
     def settle(self, now: int) -> None:
         """Counts the days that lie too far before `now` for any later update to read them."""
@@ -128,7 +122,8 @@ class Learner:
 
     def vectors(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
         """Of the queries, and of all items."""
-        return self.model.query_vectors(*model_inputs(queries)), self._item_vectors(self.version)
+        version = self.optimiser.steps, self.counts.until  # Changes whenever the model does.
+        return self.model.query_vectors(*model_inputs(queries)), self._item_vectors(version)
 
     def frequencies(self) -> tuple[np.ndarray, np.ndarray]:
         """Each item's chance of being in a batch: as the stream has it, and as counted."""

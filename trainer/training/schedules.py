@@ -23,7 +23,7 @@ from trainer.trend.forecast import DAY
 from transforms.dataset import Dataset
 
 VALIDATION_QUERIES = 3000
-CUTS, FAST_CUTS = 2, 4  # moments in each hold-out at which the second stage collects examples
+CUTS, FAST_CUTS = 2, 4  # times in each hold-out at which the second stage collects examples
 EXAMPLES = 6000  # the most queries that it collects from one hold-out, or in one update
 LONGEST_HOLD_OUT = 0.15  # of the log
 TRIAL_QUERIES = 3000
@@ -48,7 +48,7 @@ def first_run(ranker: Ranker, evaluate: Evaluate, saved: str, may_save: bool) ->
     if settings.shuffled and settings.warm_frequencies:
         learner.set_inclusion(learner.inclusion())
     validation = learner.queries(validation_from, test_from, VALIDATION_QUERIES)
-    best_epoch = run_epochs(learner, validation, saved, may_save)
+    best_epoch = run_epochs(ranker, validation, saved, may_save)
     frequencies = learner.frequencies()
 
     learner.monitor.say(f"keeping epoch {best_epoch}, and finishing on the newest events")
@@ -60,13 +60,12 @@ def first_run(ranker: Ranker, evaluate: Evaluate, saved: str, may_save: bool) ->
         for start, stop in pairwise(_cuts(dataset, since, until, cuts)):
             ranker.collect(start, until, EXAMPLES // cuts)
             replay.learn(start, stop)
-        ranker.learn()
+        ranker.fitter.learn()
 
     finish(validation_from, test_from)
     test = learner.queries(test_from, end, evaluate.queries)
     snapshot, trial = ranker.snapshot(test, test_from, max(evaluate.k), frequencies)
     finish(test_from, end)
-    ranker.report()
     return Trained(best_epoch, snapshot, trial)
 
 
@@ -110,7 +109,7 @@ def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Traine
         if start < until:
             ranker.collect(start, until, max(round(EXAMPLES * split.share(start, stop)), 1))
             replay.learn(start, until)
-    ranker.learn()
+    ranker.fitter.learn()
 
     if len(held):
         trial = Trial(held, split.held_from, ranker.ranks(held), before)
@@ -118,9 +117,8 @@ def update(ranker: Ranker, record: TrainingRecord, evaluate: Evaluate) -> Traine
         trial = record.trial().without(dataset.erased_users)
     if split.is_widened:  # The second stage cannot spare so many of so few examples.
         ranker.collect(split.held_from, end, TRIAL_QUERIES)
-        ranker.learn()
+        ranker.fitter.learn()
     replay.learn(split.held_from, end)
-    ranker.report()
     return Trained(record.best_epoch, snapshot, trial, daily)
 
 

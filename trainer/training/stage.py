@@ -5,11 +5,14 @@ from configs.errors import UserError
 from configs.section import fingerprint
 from trainer.records import checkpoints
 from trainer.records.changes import apart_from_stock, days_after_erasure
+from trainer.records.snapshot import Snapshot, Trial, packed
 from trainer.records.training import Rollback, TrainingRecord, part_path
 from trainer.settings import config_fingerprint
 from trainer.status import has_learned, training_start
+from trainer.training import schedules
 from trainer.training.distribution import cluster
-from trainer.training.fitting import fit, parts_without_erased
+from trainer.training.fitting import alone, fit
+from trainer.training.ranker import Ranker
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
 from transforms.storage.arrays import Arrays, write_arrays
@@ -35,8 +38,9 @@ def trained(config: Config, dataset: Dataset, last: TrainingRecord | None) -> Tr
     if last and has_learned(last, dataset):
         return last if cluster().is_chief else None
     name = fingerprint(config_fingerprint(config), dataset.fingerprint, last and last.fingerprint)
-    fitted = fit(config, dataset, last, name)
-    if fitted is None:
+    ranker, outcome = fit(config, dataset, last, name)
+    parts = _parts(ranker, outcome.snapshot, outcome.trial)
+    if not cluster().is_chief:
         return None
     record = TrainingRecord(
         fingerprint=name,
@@ -48,16 +52,16 @@ def trained(config: Config, dataset: Dataset, last: TrainingRecord | None) -> Tr
         apart_from_stock=apart_from_stock(dataset),
         lineage=dataset.lineage,
         erasures=dataset.manifest.settings["erased"],
-        settings=fitted.settings,
+        settings=ranker.learner.settings,
         has_seed_item=config.log.seed_item is not None,
-        learned_until=fitted.learned_until,
+        learned_until=schedules.end_of(dataset),
         first_run_events=last.first_run_events if last else sum(d.examples for d in dataset.days),
-        best_epoch=fitted.best_epoch,
+        best_epoch=outcome.best_epoch,
         days={day.name: (day.examples, day.fingerprint) for day in dataset.days},
         taken_out=dataset.taken_out,
-        curve=fitted.curve,
-        daily=fitted.daily,
-        sizes=_written(config.output, name, fitted.parts),
+        curve=ranker.learner.monitor.curve,
+        daily=outcome.daily,
+        sizes=_written(config.output, name, parts),
     )
     return record.kept_in(config.output)
 
@@ -66,17 +70,28 @@ def without_erased(output: str, dataset: Dataset, old: TrainingRecord) -> Traini
     """Stores a copy of a checkpoint that knows no erased user. The latest one stays the latest."""
     erasures = dataset.manifest.settings["erased"]
     name = fingerprint(old.fingerprint, erasures)
+    ranker, erased = alone(dataset, old), dataset.erased_users
+    schedules.resume(ranker.learner, old)
+    parts = _parts(ranker, old.snapshot().without(erased), old.trial().without(erased))
     changes = {
         "fingerprint": name,
         "parent": old.fingerprint,
         "origin": old.first_run,
         "erasures": erasures,
         "days": days_after_erasure(dataset, old),
-        "sizes": _written(output, name, parts_without_erased(dataset, old)),
+        "sizes": _written(output, name, parts),
     }
     record = old.model_copy(update=changes)
     checkpoints.keep(output, record)
     return record
+
+
+def _parts(ranker: Ranker, snapshot: Snapshot, trial: Trial) -> dict[str, Arrays]:
+    """A checkpoint's files, by name."""
+    parts = {"weights": ranker.weights(), "snapshot": packed(snapshot), "trial": packed(trial)}
+    if settled := ranker.learner.settled:
+        parts["settled"] = settled.packed()
+    return parts
 
 
 def _written(output: str, name: str, parts: dict[str, Arrays]) -> dict[str, int]:

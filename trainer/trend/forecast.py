@@ -143,12 +143,10 @@ class Forecast:
 
     def _lift_by_group(self) -> np.ndarray:
         """Observed over expected events. A small group leans on similar ages, and on all."""
-        observed, expected = (
-            np.sum(
-                [np.bincount(t.group, getattr(t, name), _GROUPS) for t in self._tests], 0
-            ).reshape(2, 2, -1)
-            for name in ("observed", "expected")
-        )
+        observed, expected = np.zeros((2, 2, 2, 2 * AGE_BANDS))
+        for test in self._tests:
+            observed += np.bincount(test.group, test.observed, _GROUPS).reshape(2, 2, -1)
+            expected += np.bincount(test.group, test.expected, _GROUPS).reshape(2, 2, -1)
         lift = (observed.sum((1, 2), keepdims=True) + 1) / (expected.sum((1, 2), keepdims=True) + 1)
         bands = np.arange(2 * AGE_BANDS)
         similar = SIMILAR_AGE ** np.abs(bands[:, None] - bands)
