@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -170,11 +171,9 @@ def test_after_a_rollback_even_failed_training_leaves_them_unserved(config, monk
         publishing.publish(staged, record.model_copy(update=changes), config)
     towerline.rollback(config)
 
-    def diverged(*_):
-        raise towerline.UserError("Training diverged.")
-
-    monkeypatch.setattr("trainer.training.stage.fit", diverged)
-    with pytest.raises(towerline.UserError, match="diverged"):
-        towerline.erase(config, [USER])
-    assert files_naming(USER, config.output) == []
+    for failure in (MemoryError, towerline.UserError):  # The second finds the user gone.
+        monkeypatch.setattr("trainer.training.stage.fit", Mock(side_effect=failure("No model.")))
+        with pytest.raises(failure, match="No model"):
+            towerline.erase(config, [USER])
+        assert files_naming(USER, config.output) == []
     assert served_checkpoint(config).parent == good.fingerprint

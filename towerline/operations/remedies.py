@@ -113,7 +113,7 @@ def erase(config: ConfigLike, users: Sequence[str], beam_flags: Sequence[str] = 
             if publishing.knows_erased(work.config.output):
                 raise
             say(str(refusal))  # The served model has lost them, so the erasure itself is done.
-        except UserError:
+        except Exception:  # However the new model fails, the served one must lose them.
             from trainer.export.stage import replace_if_erased  # Which imports TensorFlow.
 
             replace_if_erased(work.config)
