@@ -10,6 +10,7 @@ from towerline.experiments.split import split
 from towerline.experiments.trials import tried
 from towerline.terminal import show_comparison
 from trainer.records.evaluation import MODEL, Evaluation
+from transforms.dataset import Dataset
 from transforms.storage.lock import locked
 
 CUTOFF = "2024-01-11"
@@ -39,7 +40,10 @@ def test_nothing_after_the_cutoff_reaches_the_model(config_file, project):
     for day in (11, 12):
         project.deliver(day, project.day(day).assign(item_id="i149"))
     spoiled = towerline.load(project.path, [*SMALL, "output=spoiled"])
-    towerline.preprocess(spoiled)
+    with pytest.raises(towerline.DataHeld):
+        towerline.preprocess(spoiled)
+    towerline.accept(spoiled)
+    assert Dataset.open(spoiled.output).days[-1].name == "2024-01-12"
     results = []
     for config, file in ((towerline.load(config_file, SMALL), None), (spoiled, test)):
         snapshot, trial, _ = tried(config, split(config, CUTOFF, file))
