@@ -38,7 +38,8 @@ def test_the_manuals_attention_encoder(tmp_path):
     (tmp_path / "attention.py").write_text(blocks["python"])
     with open(tmp_path / "config.yaml", "a") as file:
         file.write(blocks["yaml"])
-    config = towerline.load(tmp_path / "config.yaml", ["items=null", "model.dimensions=16"])
+    cheap = ["items=null", "model.dimensions=16", "model.rescore=false"]
+    config = towerline.load(tmp_path / "config.yaml", cheap)
     model = Model.model_validate(config.model.model_dump() | {"item_tower": Linear})
     config = config.model_copy(update={"model": model})
 

@@ -13,7 +13,7 @@ START, DAY = 1_704_067_200, 86_400
 CONFIG = """
 log: {path: log.csv, user: user, item: item, time: time}
 items: {path: items.csv, id: item, features: {kind: {type: categorical}}}
-model: {dimensions: 16}
+model: {dimensions: 16, rescore: false}
 train: {epochs: 3}
 output: run
 """

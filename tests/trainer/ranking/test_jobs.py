@@ -48,9 +48,6 @@ def test_repeats_are_won_by_a_scorer_that_met_only_unseen_events(tmp_path, monke
     assert len(collected) >= 4 and all(collected)
     assert recall(record.trial().ranks, 10) > 1.15 * first_stage_recall(record, 10)
 
-    _, plain = trained(tmp_path, "items=null", "model.rescore=false", "train.epochs=1")
-    assert plain.snapshot().lists is None and second_stage(plain) is None
-
 
 def test_the_type_of_the_last_event_decides_what_comes_next(tmp_path):
     simulate(tmp_path, events=30_000, users=600, items=200, days=10, purchases=0.5)

@@ -10,6 +10,7 @@ from configs.loading import load
 from pipeline.preprocess.erase import erase
 from pipeline.preprocess.stage import preprocess
 from towerline.simulate import simulate
+from trainer.export.assembly import second_stage
 from trainer.inputs import shards
 from trainer.inputs.queries import Rewards
 from trainer.ranking.exact import recall
@@ -28,8 +29,8 @@ CHEAP = ["model.dimensions=16", "train.epochs=3", "items=null"]
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    """A folder whose run has learned ten days, with two more in `later`."""
+def first_run(tmp_path_factory):
+    """Its folder, the times in each of its passes, and how many passes preceded each snapshot."""
     folder = tmp_path_factory.mktemp("trained")
     simulate(folder, events=12_000, users=300, items=400, days=12, arrivals=0.2, skipped=0.2)
     (folder / "later").mkdir()
@@ -37,8 +38,19 @@ def trained(tmp_path_factory):
         shutil.move(day, folder / "later")
     config = load(folder / "config.yaml", CHEAP)
     preprocess(config)
-    train(config)
-    return folder
+    with pytest.MonkeyPatch.context() as patch:
+        passes, snapshot, scored_after = watching(patch), Ranker.snapshot, []
+        patch.setattr(
+            Ranker, "snapshot", lambda *a: scored_after.append(len(passes)) or snapshot(*a)
+        )
+        train(config)
+    return folder, passes, scored_after
+
+
+@pytest.fixture
+def trained(first_run):
+    """A folder whose run has learned ten days, with two more in `later`."""
+    return first_run[0]
 
 
 @pytest.fixture
@@ -81,12 +93,8 @@ def test_a_first_run_beats_popularity_and_leaves_its_records(trained):
     assert [point.phase for point in record.curve][:4] == ["train"] * 3 + ["finish"]
 
 
-def test_held_out_days_are_learned_only_after_they_are_scored(folder, monkeypatch):
-    passes, snapshot, scored_after = watching(monkeypatch), Ranker.snapshot, []
-    monkeypatch.setattr(
-        Ranker, "snapshot", lambda *a: scored_after.append(len(passes)) or snapshot(*a)
-    )
-    train(config_of(folder, "seed=1"))
+def test_held_out_days_are_learned_only_after_they_are_scored(first_run):
+    folder, passes, scored_after = first_run
     dataset = Dataset.open(str(folder / "run"))
     assert max(times.max() for times in passes[:3]) < dataset.validation_from
     assert max(times.max() for times in passes[: scored_after[0]]) < dataset.test_from
@@ -191,11 +199,15 @@ def test_the_papers_preset_takes_days_in_order_once(folder, monkeypatch):
     assert (np.diff(days) >= 0).all() and len(days) == np.sum(events.label & ~events.repeat)
 
 
-@pytest.mark.parametrize("negatives", ["balanced", "skipped+uniform"])
-def test_the_pointwise_objective_learns(folder, negatives):
+@pytest.mark.parametrize(("negatives", "rescore"), [("balanced", False), ("skipped+uniform", True)])
+def test_the_pointwise_objective_learns_with_and_without_a_second_stage(folder, negatives, rescore):
     pointwise = ["train.objective=pointwise", f"train.negatives={negatives}", "train.epochs=10"]
-    train(config_of(folder, *pointwise))
-    assert recall(record_of(folder).trial().ranks, 10) > 4 * 10 / 400
+    train(config_of(folder, *pointwise, f"model.rescore={rescore}"))
+    record = record_of(folder)
+    assert recall(record.trial().ranks, 10) > 4 * 10 / 400
+    assert any(name.startswith("rescoring/") for name in weights_of(folder)) == rescore
+    if not rescore:
+        assert record.snapshot().lists is None and second_stage(record) is None
 
 
 def test_damage_is_named(folder):
