@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from configs.conditions import Condition
 from configs.errors import UserError
 from configs.sections.tables import Log
-from transforms.reading import dislikes, values
+from transforms.reading import delta, dislikes, values
 from transforms.reading.elements import one_row_each
 from transforms.reading.features import feature_columns, feature_fields, read_features
 from transforms.reading.formats import Piece, fields_of, read_cells
@@ -141,9 +141,9 @@ def _labels(reader: RowReader, column: str | None) -> np.ndarray:
         return np.ones(len(reader), bool)
     cells = reader.cells(column)
     labels = values.flags(cells).values
-    # A table that gains the column stores NULL in its older rows. But beside nothing but 1,
-    # as an outer join leaves it, NULL may as well mean skipped.
-    if not pc.all(labels).as_py():
+    # Compaction stores NULL in the rows from before a Delta table gained the column. But beside
+    # nothing but 1, as an outer join leaves it, NULL may as well mean skipped.
+    if delta.root_of(reader.path) and not pc.all(labels).as_py():
         labels = pc.if_else(cells.is_null(), True, labels)
     reader.malformed(mask(labels.is_null()), f"{column} is not 1 or 0, true or false, yes or no")
     return mask(labels)

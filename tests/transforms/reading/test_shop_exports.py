@@ -4,6 +4,7 @@ import datetime as dt
 import json
 import tempfile
 
+import deltalake
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -253,10 +254,13 @@ def test_a_nul_inside_a_stored_id_is_malformed(save, read, ending):
     ("stored", "labels"),
     [([None, 1, 0], [True, True, False]), ([None] * 3, [True] * 3), ([None, 1, None], [True])],
 )
-def test_a_null_label_is_a_row_from_before_the_column(tmp_path, read, stored, labels):
+def test_only_in_a_delta_table_is_a_null_label_older(tmp_path, read, stored, labels):
     columns = {"user": ["u"] * 3, "item": list("abc"), "clicked": pa.array(stored, pa.int8())}
     pq.write_table(pa.table(columns), tmp_path / "log.parquet")
-    found = read(tmp_path / "log.parquet", label="clicked")
+    plain = read(tmp_path / "log.parquet", label="clicked")
+    assert plain.set_aside["malformed"].to_pylist() == [True] * stored.count(None)
+    deltalake.write_deltalake(tmp_path / "table", pa.table(columns))
+    found = read(tmp_path / "table", label="clicked")
     assert found.rows["label"].to_pylist() == labels
     assert found.set_aside["malformed"].to_pylist() == [True] * (3 - len(labels))
 

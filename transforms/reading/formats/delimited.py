@@ -103,7 +103,8 @@ def _sniffed_separator(sample: str) -> str:
     # Only the separator is taken: on a ragged file the sniffer's other guesses skip good rows.
     # The sample holds rows, so its file has no name under which a kill could leave it behind.
     with tempfile.TemporaryFile("w", encoding="utf-8") as file:
-        print(sample, file=file, flush=True)
+        print(sample, file=file)
+        file.seek(0)
         options = "all_varchar = true, null_padding = true, ignore_errors = true"
         path = f"/dev/fd/{file.fileno()}"
         found = sql.query(f"SELECT Delimiter FROM sniff_csv($path, {options})", path=path)
