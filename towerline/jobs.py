@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import Literal
 
-from configs.loading import absolute
+from configs.loading import ConfigLike, absolute
 from pipeline.jobs.negatives import Written, write_negatives
-from towerline.access import ConfigLike, writing
+from towerline.operations.work import writing
 
 
 def batch(

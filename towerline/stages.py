@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from configs.config import Config
 from configs.errors import UserError
+from configs.loading import ConfigLike
 from configs.section import changed_keys
 from pipeline.alarms import data_set_lag
 from pipeline.preprocess import status as preprocessing
-from towerline.access import ConfigLike
 from towerline.frames import Frame, save_frames, with_frames
 from towerline.operations.work import Done, served_lag, session
 from trainer.status import check_export, current_training, training_pending

@@ -9,8 +9,7 @@ import pandas as pd
 
 from configs.config import Config
 from configs.errors import UserError
-from configs.loading import load
-from towerline.access import ConfigLike, loaded
+from configs.loading import ConfigLike, load
 from towerline.experiments.split import Cutoff, Split, TestFile, split
 from towerline.stages import require_data
 from trainer.evaluation.metrics import askers, gains
@@ -52,7 +51,7 @@ def compare(
     Example:
         >>> towerline.compare("shop.yaml", ["model.dimensions=32", "train.epochs=2 seed=1"])
     """
-    config = loaded(config)
+    config = load(config)
     if isinstance(variants, str):
         raise UserError(f"`variants` takes a list, such as [{variants!r}].")
     configs = {CURRENT: config} | dict(_varied(config, variant) for variant in variants)
@@ -93,7 +92,7 @@ def metrics(config: ConfigLike, cutoff: Cutoff = None, test: TestFile = None) ->
     Example:
         >>> towerline.metrics("shop.yaml").pivot(index="method", columns="metric", values="value")
     """
-    config = loaded(config)
+    config = load(config)
     if cutoff is None and test is None:
         evaluation, reason = Evaluation.latest(config.output), evaluation_pending(config)
         if evaluation is None or reason:
@@ -135,7 +134,7 @@ def _varied(config: Config, variant: str | Sequence[str]) -> tuple[str, Config]:
         overrides = shlex.split(variant) if isinstance(variant, str) else list(variant)
     except ValueError as error:
         raise UserError(f"Cannot read the overrides {variant!r}: {error}.") from None
-    varied = load(config.model_dump(exclude_unset=True, by_alias=True), overrides)
+    varied = load(config, overrides)
     for key, value in varied:
         if key not in VARIABLE and value != getattr(config, key):
             raise UserError(

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from configs.config import Config
 from configs.errors import Rejected, UserError
-from towerline.access import ConfigLike, loaded
+from configs.loading import ConfigLike, load
 from towerline.operations.work import STAGES, Done, served_lag
 from trainer.ops.intervals import Estimate
 from trainer.records.evaluation import Evaluation
@@ -84,7 +84,7 @@ def status(config: ConfigLike) -> Status:
         >>> towerline.status("shop.yaml").next_run
         {'preprocess': '1 new log file', 'train': 'if preprocess changes its inputs', ...}
     """
-    config = loaded(config)
+    config = load(config)
     with storage_errors():
         manifest, training = Manifest.latest(config.output), TrainingRecord.latest(config.output)
         settings = config_fingerprint(config)

@@ -5,10 +5,10 @@ import os
 from collections.abc import Sequence
 
 from configs.errors import PublishRefused, UserError
+from configs.loading import ConfigLike
 from pipeline.preprocess import decisions
 from pipeline.preprocess.erase import erase as erase_events
-from towerline.access import ConfigLike, writing
-from towerline.operations.work import Done, StageRunner, session
+from towerline.operations.work import Done, StageRunner, session, writing
 from trainer.export.release import publishing
 from trainer.export.release import rollback as rolling_back
 from trainer.records.export import Export

@@ -13,9 +13,10 @@ from importlib import import_module
 
 from configs.config import Config
 from configs.errors import PublishRefused, Rejected
+from configs.loading import ConfigLike, load
 from pipeline import alarms
 from pipeline.preprocess import status as preprocessing
-from towerline.access import ConfigLike, writing
+from pipeline.runner import check_flags
 from towerline.operations import second_process
 from towerline.report.page import report_pending, write_report
 from trainer.evaluation.stage import evaluate, store
@@ -30,9 +31,12 @@ from trainer.status import (
     training_pending,
     training_start,
 )
-from transforms.dataset import Dataset
+from transforms.dataset import Dataset, keeping_catalogue
+from transforms.runtime.environment import check_keras
+from transforms.runtime.exits import storage_errors
 from transforms.runtime.progress import say
 from transforms.storage import files
+from transforms.storage.lock import locked
 from transforms.storage.manifest import Manifest
 
 Done = dict[str, str]
@@ -178,6 +182,17 @@ def served_lag(config: Config) -> str | None:
         return None
     is_refused = Refusal.latest(config.output) is not None
     return alarms.lag(manifest, "The served model", served.learned_until - 1, is_refused)
+
+
+@contextmanager
+def writing(config: ConfigLike, beam_flags: Sequence[str] = ()) -> Iterator[Config]:
+    """Holds the output folder's lock."""
+    config = load(config)
+    # Now, since the work that would trip over these may be an hour away.
+    check_keras()
+    check_flags(beam_flags)
+    with storage_errors(), locked(config.output), keeping_catalogue():
+        yield config
 
 
 @contextmanager

@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 import yaml
-from pydantic import ValidationError
 
 from configs.errors import UserError
 from configs.loading import absolute
-from configs.mistakes import describe
+from configs.mistakes import validated
 from towerline.simulate.scenario import Scenario
 from towerline.simulate.world import World
 from transforms.storage import files
@@ -42,10 +41,7 @@ def simulate(folder: str | os.PathLike[str], **settings: Any) -> World:
         >>> world = simulate("news", half_life=3, loyalty=0.9, future_days=1)
         >>> towerline.run("news/config.yaml")
     """
-    try:
-        scenario = Scenario(**settings)
-    except ValidationError as error:
-        raise UserError(describe(error, Scenario, "The simulation")) from None
+    scenario = validated(Scenario, settings, "The simulation")
     root, suffix = absolute(folder), scenario.format
     for name in ("events", "future", f"items.{suffix}", "config.yaml"):
         if files.exists(files.join(root, name)):
