@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 import pytest
+import yaml
 
 import towerline
 from towerline.cli import main
@@ -48,12 +49,26 @@ def later_days(tmp_path_factory):
 
 
 class Project:
-    """A test's own copy of the finished run, with its input."""
+    """A test's own copy of the finished run, with its log.
 
-    def __init__(self, folder):
-        self.folder, self.path = folder, folder / "config.yaml"
-        self.config = towerline.load(self.path)
+    The catalogue stays where it was until a test delivers one, or it would be transformed again.
+    """
+
+    def __init__(self, original, folder):
+        self.folder, self.path = shutil.copytree(original, folder), folder / "config.yaml"
+        self.items = pd.read_csv(original / "items.csv")
+        self._read_items_from(original / "items.csv")
         self.output = self.config.output
+
+    def _read_items_from(self, path):
+        settings = yaml.safe_load(self.path.read_text())
+        settings["items"]["path"] = str(path)
+        self.path.write_text(yaml.safe_dump(settings, sort_keys=False))
+        self.config = towerline.load(self.path)
+
+    def deliver_items(self, items):
+        items.to_csv(self.folder / "items.csv", index=False)
+        self._read_items_from(self.folder / "items.csv")
 
     def log_file(self, day):
         return self.folder / "events" / f"2024-01-{day:02}.csv"
@@ -71,4 +86,4 @@ class Project:
 
 @pytest.fixture
 def project(finished_folder, tmp_path):
-    return Project(shutil.copytree(finished_folder, tmp_path / "project"))
+    return Project(finished_folder, tmp_path / "project")

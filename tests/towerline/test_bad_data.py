@@ -58,8 +58,7 @@ def test_a_poisoned_day_is_held_and_nothing_is_published(command, project, later
 
 
 def test_a_cut_catalogue_is_held_and_the_whole_one_stays_served(command, project):
-    path = project.folder / "items.csv"
-    pd.read_csv(path)[:8].to_csv(path, index=False)
+    project.deliver_items(project.items[:8])
     assert command("export", project.path).code == 3
     assert command("run", project.path).code == 0
     status = towerline.status(project.config)

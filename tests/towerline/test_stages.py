@@ -1,6 +1,5 @@
 from pathlib import Path
 
-import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -66,18 +65,17 @@ def test_erase_takes_a_list(finished_run):
 
 
 def test_export_serves_new_prices_without_training_and_notices_a_removal(command, project):
-    path = project.folder / "items.csv"
-    items, before = pd.read_csv(path), project.top()
+    items, before = project.items, project.top()
     cheapest = items.price.idxmin()
     assert project.top(require=[f"price<={items.price.min()}"]) == [items.item_id[cheapest]]
     items.price = items.price.shift(1, fill_value=items.price.iloc[-1])
-    items.to_csv(path, index=False)
+    project.deliver_items(items)
     result = command("export", project.path)
     assert result.stages == ["preprocess", "export", "report"] and "same model" in result.err
     assert project.top() == before
     assert project.top(require=[f"price<={items.price.min()}"]) == [items.item_id[cheapest + 1]]
     assert towerline.export(project.config) == {}
 
-    items[items.item_id != before[0]].to_csv(path, index=False)
+    project.deliver_items(items[items.item_id != before[0]])
     assert command("export", project.path).code == 0
     assert before[0] not in project.top(k=150)
