@@ -1,5 +1,6 @@
 """Calls an exported model as TF Serving does: one Session, with tensors named by signature."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 from google.protobuf.message import DecodeError
+from google.protobuf.text_encoding import CUnescape
 from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
 from tensorflow.python.saved_model.loader_impl import SavedModelLoader
 
@@ -20,6 +22,7 @@ EVENT_TYPES = {"history": "history_events", "recent": "recent_events"}
 """The input that gives a type to each entry of another."""
 _ON_THIS_THREAD = tf.compat.v1.RunOptions(inter_op_thread_pool=-1)
 """One row's steps follow each other, so other threads would only add the time to wake them."""
+_ASSERTION = re.compile(r"assertion failed: \[(.*?)\]\n", re.S)
 
 
 class Served:
@@ -60,17 +63,31 @@ class Served:
         }
 
     def call(self, signature: str, request: Request) -> dict[str, np.ndarray]:
-        """Lists are padded to one width. An input that is left out is sent as missing."""
-        rows, specs = len(next(iter(request.values()))), self.specs[signature]
-        feeds = {
-            spec.name: dense(request[name], spec) if name in request else missing(spec, rows)
-            for name, spec in specs.items()
-        }
-        for items, types in EVENT_TYPES.items():
-            if types in specs and types not in request:
-                feeds[specs[types].name] = missing(specs[types], *feeds[specs[items].name].shape)
+        """The model's own refusal becomes a `UserError`, without TensorFlow's stack of nodes."""
+        specs, rows = self.specs[signature], len(next(iter(request.values())))
+        feeds = {specs[name].name: array for name, array in filled(specs, request, rows).items()}
         fetches = {name: info.name for name, info in self.signatures[signature].outputs.items()}
-        return self._session.run(fetches, feeds, _ON_THIS_THREAD if rows == 1 else None)
+        try:
+            return self._session.run(fetches, feeds, _ON_THIS_THREAD if rows == 1 else None)
+        except tf.errors.InvalidArgumentError as error:
+            said = _ASSERTION.search(error.message + "\n")
+            # TensorFlow escapes the text as C would.
+            message = CUnescape(said[1]).decode(errors="replace") if said else error.message
+            raise UserError(message) from None
+
+
+def filled(
+    specs: Mapping[str, tf.TensorSpec], request: Request, rows: int
+) -> dict[str, np.ndarray]:
+    """A signature's inputs. Lists are padded to one width, and what is left out is missing."""
+    inputs = {
+        name: dense(request[name], spec) if name in request else missing(spec, rows)
+        for name, spec in specs.items()
+    }
+    for items, types in EVENT_TYPES.items():
+        if types in specs and types not in request:
+            inputs[types] = missing(specs[types], *inputs[items].shape)
+    return inputs
 
 
 def missing(spec: tf.TensorSpec, rows: int, width: int = 1) -> np.ndarray:

@@ -1,15 +1,11 @@
 """Asks a published version about users. `recommend`, `explain`, `batch` and `vectors` all do."""
 
-import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from google.protobuf.text_encoding import CUnescape
 
-from configs.errors import UserError
 from configs.sections.serving import MAX_WIDTH
 from transforms.arrays import positions_in, whole, windows
 from transforms.dataset import Dataset
@@ -21,7 +17,6 @@ ROW_CELLS = 200
 """What a row costs beside its lists."""
 STORED_CELLS = 2000
 """What a past that the model holds counts for. So few rows stay within its limits at any length."""
-_ASSERTION = re.compile(r"assertion failed: \[(.*?)\]\n", re.S)
 
 Inputs = dict[str, list]
 """By input, one value or one list for each row."""
@@ -50,21 +45,9 @@ class Version:
         from transforms.served import Served  # Only now, as TensorFlow takes seconds to import.
 
         self.output = output
-        self.items = read_table(files.join(folder, versions.ITEMS))
+        self.items = read_table(files.join(folder, versions.ITEMS)).combine_chunks()
         with versions.on_local_disk(folder) as local:
             self.model = Served(local, optimised, with_past=True)
-
-    def call(self, signature: str, inputs: Inputs) -> Answer:
-        """The model's own refusal becomes a `UserError`, without TensorFlow's stack of nodes."""
-        from tensorflow.errors import InvalidArgumentError
-
-        try:
-            return self.model.call(signature, inputs)
-        except InvalidArgumentError as error:
-            said = _ASSERTION.search(error.message + "\n")
-            # TensorFlow escapes the text as C would.
-            message = CUnescape(said[1]).decode(errors="replace") if said else error.message
-            raise UserError(message) from None
 
     def ask(
         self, signature: str, users: Sequence[str], pasts: Sequence[Past], shared: Inputs
@@ -74,7 +57,7 @@ class Version:
         beside = STORED_CELLS if signature == "recommend_user" else ROW_CELLS
         beside += shared.get("k", [0])[0] + len(shared.get("exclude", [[]])[0])
         answers = [
-            self.call(signature, request(users[rows], pasts[rows], shared, name))
+            self.model.call(signature, request(users[rows], pasts[rows], shared, name))
             for rows in calls([len(past.items) + beside for past in pasts])
         ]
         return {output: np.concatenate([each[output] for each in answers]) for output in answers[0]}
@@ -107,22 +90,18 @@ class Version:
             return logged_pasts(self.output, users)
         found = []
         for rows in calls([STORED_CELLS] * len(users)):
-            stored = self.call(versions.PAST, {"user_id": list(users[rows])})
+            stored = self.model.call(versions.PAST, {"user_id": list(users[rows])})
             items, events = (pa.array(stored[name], pa.string()) for name in Past._fields)
             found += _cut(np.append(0, np.cumsum(stored["lengths"])), items, events)
         return found
 
     def rows(self, items: pa.Array) -> np.ndarray:
         """Where each id stands among the version's items, or -1."""
-        return positions_in(items, self._ids)
+        return positions_in(items, whole(self.items["id"]))
 
     def titles(self, items: pa.Array) -> pa.ChunkedArray:
         rows = self.rows(items)
         return self.items["title"].take(pa.array(rows, mask=rows < 0))
-
-    @cached_property
-    def _ids(self) -> pa.Array:
-        return whole(self.items["id"])
 
 
 def request(

@@ -165,7 +165,7 @@ class Recommender:
         outputs = self._version.model.signatures["similar_items"].outputs
         arguments.count(k, outputs["item_ids"].tensor_shape.dim[1].size)
         request = {"item_id": [arguments.one_id("item", item)]}
-        return self._listed(self._version.call("similar_items", request), k)
+        return self._listed(self._version.model.call("similar_items", request), k)
 
     def embed_query(
         self,
@@ -197,7 +197,7 @@ class Recommender:
         """
         request = {"item_id": [arguments.one_id("item", item)]}
         request |= self._arguments.features("embed_item", features)
-        return self._version.call("embed_item", request)["embedding"][0].tolist()
+        return self._version.model.call("embed_item", request)["embedding"][0].tolist()
 
     def in_catalogue(self, item: Id) -> bool:
         """Whether this version has the item."""

@@ -18,39 +18,40 @@ USERS_PER_READ = 25_000
 
 
 def write_vectors(output: str, to: str) -> list[str]:
-    version, dataset = versions.newest(output), Dataset.open(output)
-    if not files.exists(files.join(version, versions.ATTRIBUTES)):
+    folder, dataset = versions.newest(output), Dataset.open(output)
+    if not files.exists(files.join(folder, versions.ATTRIBUTES)):
         raise UserError(
-            f"An earlier release exported {version}, and it does not hold its items' features. "
+            f"An earlier release exported {folder}, and it does not hold its items' features. "
             "The next model that `towerline run` publishes will hold them."
         )
-    model = Version(version, output)
-    items = model.items
+    version = Version(folder, output)
     catalogue = dataset.catalogue()  # A version also lists the items that it withholds.
-    items = items.filter(pc.is_in(items["id"], catalogue.ids.filter(catalogue.active)))
-    tables = {"items": _items(model, items), "users": _users(model, dataset)}
+    is_listed = pc.is_in(version.items["id"], catalogue.ids.filter(catalogue.active))
+    items = version.items.filter(is_listed)
+    tables = {"items": _items(version, items), "users": _users(version, dataset)}
     paths = [files.join(to, f"{name}.parquet") for name in tables]
     for path, parts in zip(paths, tables.values(), strict=True):
         _write(path, parts)
-    say(f"Wrote the vectors of {version}. Search them by inner product.")
+    say(f"Wrote the vectors of {folder}. Search them by inner product.")
     return paths
 
 
-def _items(model: Version, items: pa.Table) -> Iterator[pa.Table]:
+def _items(version: Version, items: pa.Table) -> Iterator[pa.Table]:
     for start in range(0, len(items) or 1, ITEMS_PER_CALL):
         some = items.slice(start, ITEMS_PER_CALL)
         ids = some["id"].to_pylist() or [""]  # The model refuses a request of no rows.
-        vectors = model.call("embed_item", {"item_id": ids})["embedding"][: len(some)]
+        vectors = version.model.call("embed_item", {"item_id": ids})["embedding"][: len(some)]
         yield some.append_column("vector", _column(vectors))
 
 
-def _users(model: Version, dataset: Dataset) -> Iterator[pa.Table]:
+def _users(version: Version, dataset: Dataset) -> Iterator[pa.Table]:
     """From each user's whole past, with no context and no seed item."""
     users = [user for user in dataset.ids("users").to_pylist() if user]  # Erased users are "".
     for start in range(0, len(users) or 1, USERS_PER_READ):
         some = users[start : start + USERS_PER_READ]
         asked = some or [""]
-        vectors = model.ask("embed_query", asked, model.pasts(asked), {})["embedding"][: len(some)]
+        answer = version.ask("embed_query", asked, version.pasts(asked), {})
+        vectors = answer["embedding"][: len(some)]
         yield pa.table({"id": pa.array(some, pa.large_string()), "vector": _column(vectors)})
 
 

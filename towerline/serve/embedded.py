@@ -17,8 +17,8 @@ from google.protobuf.message import DecodeError
 
 from configs.errors import UserError
 from towerline.serve import rest, rpc
+from towerline.serve.external import stop_on_kill
 from towerline.serve.manager import Manager
-from towerline.serve.signals import stop_on_kill
 from trainer.export.release import deployment
 from transforms.runtime.progress import say
 
@@ -51,8 +51,20 @@ def listening(output: str, host: str, rest_port: int = 0, grpc_port: int = 0) ->
         workers = stack.enter_context(ThreadPoolExecutor(max(2, os.cpu_count() or 1)))
         app = rest.application(manager, workers, ip_address(host).is_loopback)
         rest_port = stack.enter_context(_rest(app, host, rest_port))
-        grpc_port = stack.enter_context(_grpc(manager, workers, host, grpc_port))
-        stack.enter_context(_polling(manager))
+
+        server = rpc.server(manager, workers)
+        try:
+            grpc_port = server.add_insecure_port(f"{host}:{grpc_port}")
+        except RuntimeError:
+            raise _unusable(host, grpc_port, "--grpc-port") from None
+        server.start()
+        stack.callback(lambda: server.stop(GRACE_SECONDS).wait())
+
+        stopped = threading.Event()
+        poller = threading.Thread(target=_poll, args=(manager, stopped), daemon=True)
+        poller.start()
+        stack.callback(poller.join)
+        stack.callback(stopped.set)
         yield Ports(rest_port, grpc_port)
 
 
@@ -81,35 +93,9 @@ def _rest(app: web.Application, host: str, port: int) -> Iterator[int]:
             stopped.set_result(None)
 
 
-@contextmanager
-def _grpc(manager: Manager, workers: ThreadPoolExecutor, host: str, port: int) -> Iterator[int]:
-    server = rpc.server(manager, workers)
-    try:
-        port = server.add_insecure_port(f"{host}:{port}")
-    except RuntimeError:
-        raise _unusable(host, port, "--grpc-port") from None
-    server.start()
-    try:
-        yield port
-    finally:
-        server.stop(GRACE_SECONDS).wait()
-
-
-@contextmanager
-def _polling(manager: Manager) -> Iterator[None]:
-    stopped = threading.Event()
-
-    def poll() -> None:
-        while not stopped.wait(POLL_SECONDS):
-            manager.refresh()
-
-    thread = threading.Thread(target=poll, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stopped.set()
-        thread.join()
+def _poll(manager: Manager, stopped: threading.Event) -> None:
+    while not stopped.wait(POLL_SECONDS):
+        manager.refresh()
 
 
 def _unusable(host: str, port: int, flag: str) -> UserError:

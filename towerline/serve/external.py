@@ -2,14 +2,15 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from ipaddress import IPv4Address
 from pathlib import Path
 
 from configs.errors import UserError
-from towerline.serve.signals import stop_on_kill
 from trainer.export.release import deployment
 from trainer.export.release.deployment import GRPC_PORT, MODEL_NAME, MOUNT, REST_PORT
 from trainer.records.export import Export
@@ -76,6 +77,15 @@ def why_not_docker(output: str, image: str | None = None) -> str | None:
     except subprocess.SubprocessError:
         return "Docker's daemon does not answer `docker info`."
     return None
+
+
+def stop_on_kill() -> None:
+    """From here on, `kill` stops the server as Ctrl-C does, and lets it finish its requests.
+
+    Not sooner: while TensorFlow loads, Python can drop the exception inside a finaliser.
+    """
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def _run(command: list[str]) -> int:

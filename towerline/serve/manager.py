@@ -22,7 +22,7 @@ class NotFound(UserError):
 class Manager:
     def __init__(self, output: str) -> None:
         self._output = output
-        self._current = versions.load_newest(output, Servable.load)
+        self._current = versions.load_newest(output, Servable)
         self._failed: tuple[int | None, float] = (None, -RETRY_SECONDS)
         say(f"Loaded version {self._current.number}.")
 
@@ -45,7 +45,7 @@ class Manager:
             if newest == self._current.number or self._failed_lately(newest):
                 return
             folder = versions.path(self._output, newest)
-            old, self._current = weakref.ref(self._current), Servable.load(folder)
+            old, self._current = weakref.ref(self._current), Servable(folder)
         except Exception as error:  # Whatever is wrong with the folder, the old version can answer.
             if not self._failed_lately(newest):
                 say(f"Version {self._current.number} stays, as no newer one loads: {error}")

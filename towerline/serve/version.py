@@ -3,7 +3,6 @@
 import math
 import posixpath
 from collections.abc import Mapping, Sequence
-from typing import Self
 
 import numpy as np
 import tensorflow as tf
@@ -15,8 +14,8 @@ from configs.errors import UserError
 from configs.sections.serving import MAX_K
 from trainer.export import warmup
 from trainer.export.release.deployment import MODEL_NAME
+from transforms.served import Served
 from transforms.storage import versions
-from transforms.version import Version as Published
 
 DEFAULT_SIGNATURE = "serving_default"
 MAX_BYTES = 16 << 20
@@ -27,24 +26,18 @@ MAX_VALUES = 2_000_000
 
 
 class Servable:
-    def __init__(self, number: int, published: Published) -> None:
-        self.number, self._call, self._model = number, published.call, published.model
-        for described in (self._model.signatures, self._model.specs):
-            described.pop(versions.PAST, None)  # Users' pasts are not for the network.
+    def __init__(self, folder: str) -> None:
+        """Loads it and runs its warm-up requests, so that no caller waits for the first call."""
+        self.number = int(posixpath.basename(folder))
+        with versions.on_local_disk(folder) as local:
+            self._model = Served(local)
+            for signature, request in warmup.read(local):
+                self._model.call(signature, request)
         self._shapes = {
             signature: {name: spec.shape.as_list() for name, spec in specs.items()}
             for signature, specs in self._model.specs.items()
             if specs  # The signature that initialises the tables has no inputs.
         }
-
-    @classmethod
-    def load(cls, folder: str) -> Self:
-        """Loads it and runs its warm-up requests, so that no caller waits for the first call."""
-        with versions.on_local_disk(folder) as local:
-            published = Published(local, output=None, optimised=True)
-            for signature, request in warmup.read(local):
-                published.model.call(signature, request)
-        return cls(int(posixpath.basename(folder)), published)
 
     def inputs(self, signature: str) -> dict[str, tf.TensorSpec]:
         if signature not in self._shapes:
@@ -58,7 +51,7 @@ class Servable:
         k = inputs["k"].max() if "k" in inputs and inputs["k"].dtype == np.int32 else 0
         if k <= MAX_K and rows * int(k) > MAX_VALUES:  # The model itself refuses a larger k.
             raise UserError(f"{rows:,} rows times `k` is over the limit of {MAX_VALUES:,}.")
-        return self._call(signature, inputs)  # type: ignore[arg-type]
+        return self._model.call(signature, inputs)
 
     def spec(self, signature: str = "") -> ModelSpec:
         return ModelSpec(name=MODEL_NAME, version={"value": self.number}, signature_name=signature)

@@ -22,7 +22,7 @@ from trainer.export.model.users import Dislikes, StoredPasts
 from trainer.export.release import gate
 from trainer.export.release.expected import Expected, exact_lists
 from trainer.export.release.publishing import WITHHELD, withheld_lines
-from trainer.export.requests import Names, sample, seen
+from trainer.export.requests import as_requests, sample, seen
 from trainer.inputs.history import model_inputs
 from trainer.inputs.queries import Queries
 from trainer.model.frozen import FrozenTowers, load_model
@@ -33,7 +33,6 @@ from trainer.ranking.scorer import SecondStage
 from trainer.records.snapshot import all_pasts
 from trainer.records.training import TrainingRecord
 from trainer.similar import lists
-from trainer.status import current_training
 from transforms.columns import Catalogue
 from transforms.dataset import Dataset
 from transforms.features.graph import FeatureTransform
@@ -52,21 +51,17 @@ def assemble(
     config: Config,
     dataset: Dataset,
     catalogue: Catalogue,
-    names: Names,
     folder: Path,
-    training: TrainingRecord | None = None,
+    training: TrainingRecord,
 ) -> tuple[Tuning, Expected]:
-    """Exports the checkpoint `training`, or else the newest.
-
-    Returns only what the gate and the record need, so that the model leaves memory.
-    """
-    k, training = config.index.k, training or current_training(config)
+    """Returns only what the gate and the record need, so that the model leaves memory."""
+    k, has_seed_item = config.index.k, config.log.seed_item is not None
 
     with exporting(), temporary.folder() as assets:
         is_exact = first_choice(config.index, int(catalogue.active.sum())) == "exact"
         stored, tuned_on, checked_on = _from_log(config, dataset, training, is_exact)
         trained, stage = load_model(config, training), second_stage(training)
-        towers = FrozenTowers(trained, names.items, names.users, names.event_types)
+        towers = FrozenTowers(trained, catalogue.ids, dataset.ids("users"), dataset.event_types)
         vectors = Vectors(trained.item_vectors(), catalogue.active)
         tuning_queries, queries = (
             trained.query_vectors(*model_inputs(part)) for part in (tuned_on, checked_on)
@@ -78,7 +73,7 @@ def assemble(
             return seen(part)[:, : None if config.exclude_seen else 0]
 
         def ranked(part: Queries, embedded: np.ndarray, best: Found) -> tuple[Found, np.ndarray]:
-            query = as_query(part, embedded, names.has_seed_item)
+            query = as_query(part, embedded, has_seed_item)
             return exact_lists(stage, vectors, query, best, excluded(part), k)
 
         def favourites(best: Found) -> np.ndarray:
@@ -89,7 +84,7 @@ def assemble(
         pool = stage.pool_size if stage else 0
         best = vectors.top(queries, 2 * max(k, pool))
         answers, preferred = ranked(checked_on, queries, best)
-        expected = Expected(list(names.requests(checked_on)), queries, answers, names.items)
+        expected = Expected(as_requests(dataset, checked_on), queries, answers, catalogue.ids)
         answered = queries, best.scores, preferred
         demand = Demand(
             tuning_queries, excluded(tuned_on), pool, favourites if stage else None, answered
@@ -100,20 +95,13 @@ def assemble(
 
         retriever = _retriever(config, catalogue, index, vectors, tuning, Path(assets))
         labelled = _labelled(config, vectors)
-        ranker = ServedRanker(retriever, tuning.ladders, names.items, stage, labelled)
+        ranker = ServedRanker(retriever, tuning.ladders, catalogue.ids, stage, labelled)
         tables = sorted(dataset.manifest.features.keys() & {"items", "context"})
         transforms = {table: FeatureTransform(dataset, table) for table in tables}
         can_dislike = config.log.dislike or config.log.where or config.log.reward
         dislikes = Dislikes(Path(assets)) if can_dislike else None
         model = ServedModel(
-            towers,
-            transforms,
-            ranker,
-            k,
-            config.exclude_seen,
-            names.has_seed_item,
-            stored,
-            dislikes,
+            towers, transforms, ranker, k, config.exclude_seen, has_seed_item, stored, dislikes
         )
         signatures = model.by_name()
         save(signatures, model, folder)

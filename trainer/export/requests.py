@@ -1,10 +1,8 @@
 """Held-out events, turned back into what a caller would have sent."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 
 from trainer.inputs.queries import Queries, held_out
 from transforms.arrays import windows
@@ -12,6 +10,7 @@ from transforms.columns import Bags
 from transforms.dataset import Dataset
 from transforms.pasts import Pasts
 from transforms.served import as_ids, padded
+from transforms.version import Inputs, named_pasts, request
 
 TUNING_SHARE = 0.75
 STRANGER_EVERY = 16
@@ -42,32 +41,14 @@ def sample(dataset: Dataset, pasts: Pasts, count: int, seed: int) -> tuple[Queri
     return _as_sent(queries.take(first)), _as_sent(replace(queries.take(second), context=None))
 
 
-@dataclass(frozen=True)
-class Names:
-    """The ids of users and items by identity, and the names of the event types."""
-
-    users: pa.Array
-    items: pa.Array
-    has_seed_item: bool
-    event_types: Sequence[str] = ()
-
-    def requests(self, queries: Queries) -> Iterator[dict[str, np.ndarray]]:
-        """In batches, and without context, whose raw values are not stored."""
-        batches = np.array_split(np.arange(len(queries)), -(-len(queries) // BATCH))
-        return (self._request(_as_sent(queries.take(rows))) for rows in batches)
-
-    def _request(self, queries: Queries) -> dict[str, np.ndarray]:
-        splits, items = queries.histories(LONGEST_PAST)
-        request = {
-            "user_id": as_ids(self.users, queries.user),
-            "history": as_ids(self.items, padded(splits, items)),
-        }
-        if self.event_types and queries.past_types is not None:
-            types = padded(splits, queries.past_types)
-            request["history_events"] = as_ids(pa.array(self.event_types), types)
-        if self.has_seed_item:
-            request["seed_item"] = as_ids(self.items, queries.seed_item)
-        return request
+def as_requests(dataset: Dataset, queries: Queries) -> list[Inputs]:
+    """In batches, and without context, whose raw values are not stored."""
+    sent = _as_sent(queries)
+    pasts = named_pasts(dataset, np.append(0, sent.past_ends), sent.past_items, sent.past_types)
+    users = as_ids(dataset.ids("users"), queries.user).tolist()
+    seeds = as_ids(dataset.ids("items"), queries.seed_item).tolist()
+    batches = (slice(start, start + BATCH) for start in range(0, len(queries), BATCH))
+    return [request(users[rows], pasts[rows], {}) | {"seed_item": seeds[rows]} for rows in batches]
 
 
 def seen(queries: Queries) -> np.ndarray:

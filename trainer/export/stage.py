@@ -9,7 +9,6 @@ from configs.config import Config
 from configs.errors import PublishRefused, UserError
 from trainer.export.assembly import assemble
 from trainer.export.release import gate, publishing, quality
-from trainer.export.requests import Names
 from trainer.records import checkpoints
 from trainer.records.export import Export, Refusal, Search
 from trainer.records.training import TrainingRecord
@@ -37,7 +36,7 @@ ONLY_MODEL = (
 )
 
 
-class Contender(NamedTuple):
+class Challenger(NamedTuple):
     """What a version is made of, and what it says where it is compared with no other."""
 
     training: TrainingRecord
@@ -80,28 +79,30 @@ def replace_if_erased(config: Config) -> None:
     served = Export.latest(output)
     if served is None or not publishing.knows_erased(output):
         return publishing.tidy(config)  # An erasure may have been killed just after it published.
-    contenders = []
+    challengers = []
     if (old := checkpoints.of(output, served)) and old.fits(dataset):
         with suppress(UserError):  # It is damaged, or the user's own layers have changed.
             # It has learned nothing of the items that came since, and could rank them first.
             catalogue = publishing.still_listed(output, served, dataset.catalogue())
             training = without_erased(output, dataset, old)
-            contenders.append(Contender(training, catalogue, SAME_MODEL.format(served.version)))
+            challengers.append(Challenger(training, catalogue, SAME_MODEL.format(served.version)))
     if not training_pending(config):
-        contenders.append(_latest(config, dataset, ONLY_MODEL.format(served.version)))
+        challengers.append(_latest(config, dataset, ONLY_MODEL.format(served.version)))
     exact = config.model_copy(update={"index": config.index.model_copy(update={"kind": "exact"})})
-    for contender, settings in product(contenders, (config, exact)):
+    for challenger, settings in product(challengers, (config, exact)):
         with suppress(UserError):
-            return _publish(settings, dataset, contender, None)
+            return _publish(settings, dataset, challenger, None)
 
 
-def _latest(config: Config, dataset: Dataset, why_uncompared: str = FIRST_MODEL) -> Contender:
-    return Contender(current_training(config), dataset.catalogue(), why_uncompared)
+def _latest(config: Config, dataset: Dataset, why_uncompared: str = FIRST_MODEL) -> Challenger:
+    return Challenger(current_training(config), dataset.catalogue(), why_uncompared)
 
 
-def _publish(config: Config, dataset: Dataset, contender: Contender, rival: Export | None) -> None:
+def _publish(
+    config: Config, dataset: Dataset, challenger: Challenger, served: Export | None
+) -> None:
     with versions.staging(config.output) as staged:
-        record = _checked(config, dataset, contender, staged, rival)
+        record = _checked(config, dataset, challenger, staged, served)
         publishing.publish(staged, record, config)
     search = record.search
     say(record.comparison)
@@ -113,16 +114,14 @@ def _publish(config: Config, dataset: Dataset, contender: Contender, rival: Expo
 
 
 def _checked(
-    config: Config, dataset: Dataset, contender: Contender, staged: Path, rival: Export | None
+    config: Config, dataset: Dataset, challenger: Challenger, staged: Path, served: Export | None
 ) -> Export:
     """Fills the staged folder, and returns its record unless the gate refuses it."""
-    training, catalogue, comparison = contender
+    training, catalogue, comparison = challenger
     items = int(catalogue.active.sum())
     if not items:
         raise UserError("The catalogue is empty, so there is nothing to serve. Check `items`.")
-    has_seed_item = config.log.seed_item is not None
-    names = Names(dataset.ids("users"), catalogue.ids, has_seed_item, dataset.event_types)
-    tuning, expected = assemble(config, dataset, catalogue, names, staged, training)
+    tuning, expected = assemble(config, dataset, catalogue, staged, training)
     checked = gate.check(str(staged), expected, config.index.target_recall)
 
     search = Search(
@@ -139,10 +138,8 @@ def _checked(
         exact_search_ms=tuning.exact_search_ms,
     )
 
-    if rival:
-        comparison = quality.Comparison(
-            config, dataset, names, training, checked.model, rival
-        ).verdict()
+    if served:
+        comparison = quality.Comparison(config, dataset, training, checked.model, served).verdict()
 
     version = versions.next_number(config.output)
     return Export(

@@ -33,8 +33,8 @@ def test_no_request_fails_while_versions_come_and_go(copied_run, ask, monkeypatc
         if manager._output == output:  # The shared server polls too.
             refreshed.release()
 
-    def watched(model, *arguments):
-        load(model, *arguments, optimised=False)
+    def watched(model, folder):
+        load(model, folder, optimised=False)
         sessions.append(weakref.ref(model._session))
 
     def served_after_a_whole_refresh():

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from configs.conditions import MAX_CONDITIONS
+from configs.errors import UserError
 from configs.sections.serving import MAX_K, MAX_ROWS, MAX_TEXT, MAX_WIDTH, Index
 from trainer.export.filters import attributes
 from trainer.export.filters.inverted import InvertedIndex
@@ -260,7 +261,7 @@ def test_too_many_exact_tests_are_refused_and_fewer_rows_are_answered(served):
         return served.call("recommend_filtered", **request)
 
     assert call(2) == [[], []]
-    with pytest.raises(tf.errors.InvalidArgumentError, match="too many items for so many rows"):
+    with pytest.raises(UserError, match="too many items for so many rows"):
         call(20)
 
 
@@ -329,7 +330,7 @@ def test_a_row_does_not_depend_on_its_batch(served, rows):
     ],
 )
 def test_a_malformed_request_is_refused(served, request_, message):
-    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+    with pytest.raises(UserError, match=message):
         served.model.call("recommend_filtered", {"user_id": ["u1"], "k": [1]} | request_)
 
 

@@ -15,7 +15,6 @@ from configs.sections.serving import Index, Publish
 from configs.sections.training import Model, Train
 from trainer.export.index.tuning import SearchParameters, Tuner
 from trainer.export.release import gate, quality
-from trainer.export.requests import Names
 from trainer.export.stage import export
 from trainer.model.two_tower import TwoTower
 from trainer.records.export import Export, Refusal
@@ -82,7 +81,7 @@ class Clueless:
     """A staged model that recommends nothing."""
 
     def call(self, _, request):
-        return {"item_ids": np.full((len(request["k"]), request["k"][0]), b"", object)}
+        return {"item_ids": np.full((len(request["user_id"]), request["k"][0]), b"", object)}
 
 
 @pytest.fixture
@@ -90,14 +89,13 @@ def verdict(copied_run, model):
     """The gate's verdict on a successor of the served model, with a trial of the test's making."""
     output = copied_run.output
     dataset, old = Dataset.open(output), TrainingRecord.latest(output)
-    names = Names(dataset.ids("users"), dataset.ids("items"), False)
 
     def verdict(trial, staged=model, served=None, max_drop=0.05, **changes):
         new = old.model_copy(update={"fingerprint": "f" * 16} | changes)
         write_arrays(new.file("trial"), packed(trial))
         config = copied_run.model_copy(update={"publish": Publish(max_quality_drop=max_drop)})
         export = Export.latest(output).model_copy(update=served or {})
-        return quality.Comparison(config, dataset, names, new, staged, export).verdict()
+        return quality.Comparison(config, dataset, new, staged, export).verdict()
 
     verdict.old, verdict.trial = old, old.trial()
     verdict.missed = np.full(len(verdict.trial.ranks), 101)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import towerline
 from configs.config import Config
+from configs.errors import UserError
 from configs.sections.serving import Publish
 from trainer.export.assembly import second_stage
 from trainer.export.model.users import StoredPasts
@@ -108,7 +109,7 @@ def test_long_pasts_with_event_types_reach_the_second_stage(grocer, tmp_path):
     assert not np.allclose(whole()["scores"], whole(kinds=lambda e: ["view"] * len(e))["scores"])
     assert second_stage(TrainingRecord.latest(config.output))
     assert by_id["item_ids"][1, 0].decode() in set(own[1].item)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="`recent_events` must have one entry"):
+    with pytest.raises(UserError, match="`recent_events` must have one entry"):
         answer("recommend_user", "recent", [["5", "6"]] * 2, [["buy"]] * 2)
 
     towerline.batch(config, tmp_path, k=20)

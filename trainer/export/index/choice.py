@@ -9,7 +9,7 @@ from configs.sections import serving
 from trainer.export.index.exact import ExactIndex, SearchIndex, Vectors, similar_queries
 from trainer.export.index.layout import Earlier
 from trainer.export.index.leaves import LeafIndex
-from trainer.export.index.recall import is_among
+from trainer.export.index.recall import is_among, median_ms
 from trainer.export.index.tuning import (
     WORTHWHILE_SHARE,
     Ladders,
@@ -17,7 +17,6 @@ from trainer.export.index.tuning import (
     Tuner,
     build_index,
 )
-from trainer.export.timing import median_ms
 from trainer.ranking.rules import Found
 from transforms.runtime.environment import has_scann
 

@@ -1,7 +1,9 @@
-"""How much of the exact answer a search finds, and how sure that figure is."""
+"""How much of the exact answer a search finds, how sure that figure is, and how long it takes."""
 
+import time
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -13,6 +15,7 @@ STANDARD_ERRORS = 2.5
 DEEPER = 1.13 ** np.arange(8)
 """The depths to consider, as multiples of the least that could be enough."""
 NEVER = np.iinfo(np.int32).max
+TIMED_CALLS, TIMED_SECONDS = 30, 0.05
 
 
 def recalls(scores: np.ndarray, true_scores: np.ndarray) -> np.ndarray:
@@ -39,6 +42,18 @@ def standard_error(values: np.ndarray) -> float:
 def assured(found: np.ndarray) -> float:
     """The mean recall, less the margin."""
     return float(found.mean()) - STANDARD_ERRORS * standard_error(found)
+
+
+def median_ms(function: Callable[..., object], arguments: Iterable[object]) -> float:
+    """Of calls on the first few arguments. A slow function is called only three times."""
+    seconds: list[float] = []
+    for argument in islice(arguments, TIMED_CALLS):
+        start = time.perf_counter()
+        function(argument)
+        seconds.append(time.perf_counter() - start)
+        if len(seconds) > 3 and sum(seconds[1:]) > TIMED_SECONDS:
+            break
+    return 1000 * float(np.median(seconds[1:] or seconds))  # The first call prepares the graph.
 
 
 class AnswerRanks:

@@ -15,13 +15,14 @@ from trainer.ranking.chain import Pool, candidates, rank
 from trainer.ranking.context import Listing
 from trainer.ranking.rules import NOBODY, Constraints, Found, first_k
 from trainer.ranking.scorer import SecondStage
+from transforms.version import Inputs
 
 ROWS_AT_ONCE = 50
 
 
 @dataclass(frozen=True)
 class Expected:
-    requests: list[dict[str, np.ndarray]]
+    requests: list[Inputs]
     queries: np.ndarray  # [Q, D]
     ranked: Found  # [Q, ?]: the identities that each query's answer is chosen from
     ids: pa.Array  # by identity

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,8 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from configs.errors import PublishRefused, UserError
 from trainer.export import warmup
-from trainer.export.index.recall import standard_error
+from trainer.export.index.recall import median_ms, standard_error
 from trainer.export.release.expected import Expected
-from trainer.export.timing import median_ms
 from transforms.arrays import positions_in
 from transforms.served import Request, Served
 from transforms.storage import versions
@@ -53,7 +53,9 @@ def check(folder: str, expected: Expected, target_recall: float) -> Checked:
         recall = _check_answers(model, expected, target_recall)
     except (UserError, tf.errors.OpError) as error:
         raise PublishRefused(f"the saved model does not run: {error.__cause__ or error}") from error
-    return Checked(model, recall, _request_ms(model, expected.requests[0]))
+    batch = expected.requests[0]
+    rows = ({name: [batch[name][row]] for name in batch} for row in range(len(batch["user_id"])))
+    return Checked(model, recall, median_ms(partial(model.call, "serving_default"), rows))
 
 
 def answers(model: Served, signature: str, requests: Sequence[Request]) -> dict[str, np.ndarray]:
@@ -72,21 +74,6 @@ def _check_ops(folder: str) -> None:
             "the model calls Python or needs XLA, and TF Serving has neither. Take "
             "`tf.py_function`, `tf.numpy_function` and `jit_compile` out of your own layers."
         )
-
-
-def _request_ms(model: Served, request: Request) -> float:
-    """The median over the request's rows, sent one at a time without their padding."""
-
-    events = (request["history"] != b"").sum(1)
-
-    def alone(row: int) -> Request:
-        return {
-            name: [values[row] if values.ndim == 1 else values[row, : events[row]]]
-            for name, values in request.items()
-        }
-
-    rows = map(alone, range(len(request["user_id"])))
-    return median_ms(lambda row: model.call("serving_default", row), rows)
 
 
 def _check_answers(model: Served, expected: Expected, target_recall: float) -> float:

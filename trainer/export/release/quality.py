@@ -19,11 +19,11 @@ import tensorflow as tf
 from configs.config import Config
 from configs.errors import PublishRefused, UserError
 from trainer.evaluation.stage import model_ranks
-from trainer.export.release import pairs
+from trainer.export.release import gate, pairs
 from trainer.export.release.pairs import MIN_QUERIES, MIN_USERS, Pairs
-from trainer.export.requests import Names
+from trainer.export.requests import as_requests
 from trainer.inputs.queries import Queries, held_out
-from trainer.ranking.exact import DEPTH, recall
+from trainer.ranking.exact import DEPTH, ranks_in, recall
 from trainer.records import checkpoints
 from trainer.records.changes import withdrawn_days
 from trainer.records.evaluation import MODEL
@@ -62,7 +62,6 @@ def on_trial(trial: Trial, items: int) -> Quality | None:
 class Comparison:
     config: Config
     dataset: Dataset
-    names: Names
     training: TrainingRecord  # of the new model
     staged: Served
     served: Export
@@ -134,8 +133,8 @@ class Comparison:
             return self._ranks(Served(folder, optimised=False), queries)
         if old and old.fits(self.dataset):
             with suppress(UserError):
-                as_requests = replace(queries, context=None)
-                return score(self.config, self.dataset, old, as_requests)[1].ranks
+                bare = replace(queries, context=None)
+                return score(self.config, self.dataset, old, bare)[1].ranks
         return None
 
     def _held_out_pairs(self) -> tuple[Pairs, np.ndarray]:
@@ -190,13 +189,9 @@ class Comparison:
 
     def _ranks(self, model: Served, queries: Queries) -> np.ndarray:
         k = self._cutoffs[-1]
-        lists = [
-            model.call("recommend_filtered", request | {"k": np.full(len(request["user_id"]), k)})
-            for request in self.names.requests(queries)
-        ]
-        targets = as_ids(self.names.items, queries.item)
-        hits = np.concatenate([each["item_ids"] for each in lists]) == targets[:, None]
-        return np.where(hits.any(1), hits.argmax(1) + 1, k + 1)
+        requests = [request | {"k": [k]} for request in as_requests(self.dataset, queries)]
+        lists = gate.answers(model, "recommend_filtered", requests)["item_ids"]
+        return ranks_in(lists, as_ids(self.dataset.ids("items"), queries.item))
 
     def _not_compared(self, why: str) -> str:
         return f"Its quality was NOT compared with version {self.served.version}'s: {why}."
