@@ -24,6 +24,12 @@ class Conditions(NamedTuple):
     negated: tf.Tensor
     bounds: tf.Tensor  # each range's first term and the one after its last, `paired`, ascending
 
+    @classmethod
+    def none(cls, batch: tf.Tensor) -> "Conditions":
+        """For as many rows as `batch` has."""
+        by_row = tf.zeros([tf.shape(batch)[0], 0], tf.int32)
+        return cls(by_row, *(tf.zeros([0], part.dtype) for part in CONDITIONS[1:]))
+
 
 CONDITIONS = Conditions(spec(2), spec(1), spec(1, tf.bool), spec(1, tf.int64))
 TERMS = 1 << 32

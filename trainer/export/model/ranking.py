@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from trainer.export.filters.inverted import Conditions
 from trainer.export.graph import map_chunks, step
 from trainer.export.index.exact import similar_queries
 from trainer.export.index.tuning import Ladders
@@ -44,9 +45,9 @@ class ServedRanker(tf.Module):
     def recommend(self, query: Query, constraints: Constraints, require: tf.Tensor) -> Found:
         """[B, max k]. The second stage always gets the same pool, so k only cuts the list."""
         retriever, ladder = self.retriever, self.ladders.recommend
-        wanted = retriever.wanted(query.vector, constraints, require)
         items, scores = retriever.search(query.vector, ladder[0], fixed=True)
-        first = Found(retriever.meeting(items, wanted.conditions), scores)
+        items, conditions = retriever.filtered(items, ladder[0].count, require)
+        first, wanted = Found(items, scores), Wanted(query.vector, constraints, conditions)
         if self.stage is None:
             return retriever.top(first, wanted, ladder)
 
@@ -71,7 +72,7 @@ class ServedRanker(tf.Module):
         queries = similar_queries(retriever.vectors.of(rows), known)
         constraints = Constraints(tf.fill(tf.shape(rows), k), seeds)
         first = retriever.search(queries, ladder[0])
-        found = retriever.top(first, retriever.wanted(queries, constraints), ladder)
+        found = retriever.top(first, Wanted(queries, constraints, Conditions.none(seeds)), ladder)
         if self.labelled:
             items, scores = (take(part, rows) for part in self.labelled)
             listed, _ = retriever.first_k(

@@ -4,7 +4,7 @@ The index is searched once for the whole batch. A row that is left short climbs 
 searches, and past its top is searched exactly. Either way it depends on no other row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -72,17 +72,22 @@ class Retriever(tf.Module):
         self._meeting_in_turns = step(self._in_turns, [spec(2), CONDITIONS, spec(0)])
         self._filled = step(self._fill, [found, spec(2, tf.int64), wanted, deeper])
 
-    def wanted(
-        self, queries: tf.Tensor, constraints: Constraints, require: tf.Tensor | None = None
-    ) -> Wanted:
-        def none() -> Conditions:
-            by_row = tf.zeros([tf.shape(queries)[0], 0], tf.int32)
-            return Conditions(by_row, *(tf.zeros([0], part.dtype) for part in CONDITIONS[1:]))
+    def filtered(
+        self, items: tf.Tensor, count: int, require: tf.Tensor
+    ) -> tuple[tf.Tensor, Conditions]:
+        """What `meeting` leaves of `items` [B, count], and the conditions that `require` holds."""
 
-        if require is None:
-            return Wanted(queries, constraints, none())
-        conditions = tf.cond(tf.reduce_any(require != ""), lambda: self._parsed(require), none)
-        return Wanted(queries, constraints, conditions)
+        def tested(meeting: Callable[..., tf.Tensor]) -> tuple[tf.Tensor, Conditions]:
+            conditions = self._parsed(require)
+            return meeting(items, conditions), conditions
+
+        # One branch both parses and tests, as each costs a request some twenty ops.
+        given, at_once = tf.reduce_sum(tf.cast(require != "", tf.int32)), 1 + TESTS_AT_ONCE // count
+        return tf.switch_case(
+            (given + (at_once - 1)) // at_once,
+            [lambda: (items, Conditions.none(items)), partial(tested, self._meeting)],
+            partial(tested, self.meeting),
+        )
 
     def search(self, queries: tf.Tensor, how: SearchParameters, fixed: bool = False) -> Found:
         """What the index finds, qualified or not. A `fixed` search gets its own, faster graph."""
