@@ -23,6 +23,20 @@ CPU = "/CPU:0"
 T = TypeVar("T")
 
 
+class FilledOnLoad(tf.saved_model.experimental.TrackableResource):
+    """Its `state` is saved empty, and `_initialize` fills it from asset files as the model loads.
+
+    A copy of a version can thus follow today's data by replacing those files alone.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(device=CPU)
+        self.state = self._track_trackable(tf.Module(), "state")
+
+    def _create_resource(self) -> tf.Tensor:
+        return tf.constant(0)  # Only `_initialize` is wanted of a resource.
+
+
 def spec(rank: int, dtype: tf.DType = tf.int32) -> tf.TensorSpec:
     """A tensor of any size."""
     return tf.TensorSpec([None] * rank, dtype)

@@ -7,6 +7,8 @@ A *term* is one distinct value of one column. The files hold these arrays:
     keys      the key of each term, sorted, so that a range of values is a range of terms
     splits    list n is `members[splits[n]:splits[n + 1]]`
     members   first each term's items, then the terms of each column of each item
+
+The functions that read a value as text, a number or a time also serve a request's conditions.
 """
 
 from collections.abc import Iterator
@@ -20,7 +22,6 @@ import tensorflow as tf
 
 from configs.config import Config
 from trainer.export import warmup
-from trainer.export.filters import values
 from trainer.export.graph import CPU
 from transforms.arrays import positions_in, stable_order, whole
 from transforms.columns import Catalogue
@@ -37,6 +38,42 @@ ARRAYS = {
     "splits": tf.int32,
     "members": tf.int32,
 }
+KINDS = TEXT, NUMBER, TIME = range(3)
+CODES = 1 << 48
+"""A value's code is below this: the hash of its text, or else its rank among all numbers."""
+
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?"
+_LONGEST_NUMBER = 30  # characters. TensorFlow reads no longer ones.
+_TIME = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
+
+
+def field(column: tf.Tensor | int, kind: tf.Tensor | int) -> tf.Tensor:
+    """Added to a code, it makes a key. Keys sort by column, then kind, then value."""
+    return (column * len(KINDS) + kind) * CODES
+
+
+def spelled(text: tf.Tensor) -> tf.Tensor:
+    """One spelling for all that `log.where` takes as equal: `True` is `1`, and `2.50` is `2.5`."""
+    text = tf.strings.lower(tf.strings.strip(text), encoding="utf-8")
+    text = tf.strings.regex_replace(text, r"^(-?\d+)\.0+$|^(-?\d*\.\d*[1-9])0+$", r"\1\2")
+    return tf.strings.regex_replace(tf.strings.regex_replace(text, "^true$", "1"), "^false$", "0")
+
+
+def hashed(text: tf.Tensor) -> tf.Tensor:
+    return tf.strings.to_hash_bucket_fast(text, CODES - 1)
+
+
+def ordered(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each value's kind, and the number by which it is ordered, which is 0 for plain text.
+
+    A time is ordered by its digits: `2024-01-31 12:30` is 20240131123000.
+    """
+    is_number, is_time = (tf.strings.regex_full_match(text, form) for form in (_NUMBER, _TIME))
+    is_number &= tf.strings.length(text) <= _LONGEST_NUMBER
+    digits = tf.strings.substr(tf.strings.regex_replace(text, r"\D", "") + "000000", 0, 14)
+    number = tf.where(is_time, digits, tf.where(is_number, text, "0"))
+    kind = tf.where(is_time, np.int64(TIME), tf.cast(is_number, tf.int64))
+    return kind, tf.strings.to_number(number, tf.float64)
 
 
 class _Entries(NamedTuple):
@@ -105,22 +142,22 @@ def _entries(column: int, cells: pa.Array) -> Iterator[_Entries]:
     items, encoded = items[mask(cells.is_valid())], cells.drop_null().dictionary_encode()
     places, distinct = encoded.indices.to_numpy(), encoded.dictionary
     if pa.types.is_integer(cells.type):
-        yield _Entries(column, values.TIME, items, places, distinct.to_numpy().astype(float))
+        yield _Entries(column, TIME, items, places, distinct.to_numpy().astype(float))
         return
     if pa.types.is_floating(cells.type):
-        yield _Entries(column, values.NUMBER, items, places, distinct.to_numpy())
+        yield _Entries(column, NUMBER, items, places, distinct.to_numpy())
         text = _tensor(ids(distinct).values)
     else:
         text = _tensor(distinct)
-        kinds, numbers = (part.numpy() for part in values.ordered(text))
-        for kind in (values.NUMBER, values.TIME):
+        kinds, numbers = (part.numpy() for part in ordered(text))
+        for kind in (NUMBER, TIME):
             own = kinds[places] == kind
             renumbered = np.cumsum(kinds == kind)[places[own]] - 1
             yield _Entries(column, kind, items[own], renumbered, numbers[kinds == kind])
-        text = values.spelled(text)
-    yield _Entries(column, values.TEXT, items, places, values.hashed(text).numpy())
+        text = spelled(text)
+    yield _Entries(column, TEXT, items, places, hashed(text).numpy())
     lacking = np.flatnonzero(np.bincount(items, minlength=size) == 0)  # Their value is "".
-    yield _Entries(column, values.TEXT, lacking, 0 * lacking, values.hashed([""]).numpy())
+    yield _Entries(column, TEXT, lacking, 0 * lacking, hashed([""]).numpy())
 
 
 def _inverted(entries: list[_Entries], columns: int, size: int) -> list[np.ndarray]:
@@ -128,11 +165,11 @@ def _inverted(entries: list[_Entries], columns: int, size: int) -> list[np.ndarr
         return np.concatenate([np.zeros(0, np.int32), *parts])
 
     def keys_of(part: _Entries) -> np.ndarray:
-        is_text = part.kind == values.TEXT
+        is_text = part.kind == TEXT
         codes = part.distinct if is_text else np.searchsorted(numbers, part.distinct)
-        return values.field(part.column, part.kind) + codes
+        return field(part.column, part.kind) + codes
 
-    numbers = np.unique(joined(part.distinct for part in entries if part.kind != values.TEXT))
+    numbers = np.unique(joined(part.distinct for part in entries if part.kind != TEXT))
     keys = np.unique(joined(map(keys_of, entries)))
     terms = joined(np.searchsorted(keys, keys_of(p)).astype(np.int32)[p.places] for p in entries)
     items = joined(part.items.astype(np.int32) for part in entries)

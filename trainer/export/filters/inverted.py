@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from trainer.export.filters.attributes import ARRAYS, FILES
-from trainer.export.graph import CPU, spec
+from trainer.export.graph import FilledOnLoad, spec
 from trainer.ops.ranges import column, flat, ranges, row_ids
 from trainer.ops.variables import take
 from trainer.ranking.rules import NOBODY
@@ -47,23 +47,15 @@ def below(ascending: tf.Tensor, values: tf.Tensor, or_equal: bool = False) -> tf
     return flat(search(sorted_inputs=next(rows), values=next(rows)))
 
 
-class InvertedIndex(tf.saved_model.experimental.TrackableResource):
-    """Its variables are saved empty and filled from asset files when the model is loaded, so that
-    a change of stock or price replaces those files alone."""
-
+class InvertedIndex(FilledOnLoad):
     def __init__(self, folder: Path, size: int) -> None:
-        super().__init__(device=CPU)
+        super().__init__()
         self.size = size
-        self.state = tf.Module()
         self.state.files = [tf.saved_model.Asset(str(folder / name)) for name in FILES]
         self.state.arrays = [
             tf.Variable(tf.zeros([0], t), False, shape=[None]) for t in ARRAYS.values()
         ]
         self.columns, self.numbers, self.keys, self.splits, self.members = self.state.arrays
-        self._track_trackable(self.state, "state")
-
-    def _create_resource(self) -> tf.Tensor:
-        return tf.constant(0)  # Only `_initialize` is wanted of a resource.
 
     def _initialize(self) -> None:
         arrays = tf.raw_ops.RestoreV2(

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from configs.conditions import BARE, CONNECTIVE, SIGNS, SYNONYMS, VALUE
 from configs.sections.serving import MAX_TEXT
-from trainer.export.filters import values
+from trainer.export.filters.attributes import CODES, TEXT, TIME, field, hashed, ordered, spelled
 from trainer.export.filters.inverted import Conditions, InvertedIndex, below, paired
 from trainer.export.graph import provided
 from trainer.ops.ranges import column
@@ -40,9 +40,7 @@ def parse(require: tf.Tensor, index: InvertedIndex) -> Conditions:
 
     # `name=value` needs no quotes, whatever it holds, where some item has that very value.
     plain_name, plain = (_replaced(text, r"(?s)^([^=]*)=(.*)$", part) for part in (r"\1", r"\2"))
-    key = values.field(_position(plain_name, index.columns), values.TEXT) + values.hashed(
-        values.spelled(plain)
-    )
+    key = field(_position(plain_name, index.columns), TEXT) + hashed(spelled(plain))
     exists = below(index.keys, key) < below(index.keys, key, or_equal=True)
     is_plain = exists & _matches(text, r"(?s)[^=]*=\s*\S.*")
     columns = _position(tf.where(is_plain, plain_name, name), index.columns)
@@ -111,20 +109,20 @@ def _ranges(
     text: tf.Tensor, columns: tf.Tensor, operator: tf.Tensor, index: InvertedIndex
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """[2, n]: the terms that each value asks for. Also whether it suits its column."""
-    kind, number = values.ordered(text)
+    kind, number = ordered(text)
     compares = tf.gather([not name.endswith("in") for name in _OPERATORS.values()], operator)
-    is_text = ~(compares | (kind == values.TIME))
-    field = values.field(columns, tf.where(is_text, np.int64(values.TEXT), kind))
-    code = values.hashed(values.spelled(text))
+    is_text = ~(compares | (kind == TIME))
+    base = field(columns, tf.where(is_text, np.int64(TEXT), kind))
+    code = hashed(spelled(text))
     first, after = (
         tf.cast(below(index.numbers, number, equal), tf.int64) for equal in (False, True)
     )
     codes = [0 * code, tf.where(is_text, code, first), tf.where(is_text, code + 1, after)]
-    keys = tf.stack([*codes, codes[0] + values.CODES], 1) + column(field)
+    keys = tf.stack([*codes, codes[0] + CODES], 1) + column(base)
     terms = tf.reshape(below(index.keys, keys), [-1, 4])
     bounds = tf.gather([_BOUNDS[name] for name in _OPERATORS.values()], operator)
     lowest, _, _, highest = tf.unstack(terms, axis=1)
-    comparable = ~compares | ((kind != values.TEXT) & (lowest < highest))
+    comparable = ~compares | ((kind != TEXT) & (lowest < highest))
     return tf.transpose(tf.gather(terms, bounds, batch_dims=1)), comparable
 
 

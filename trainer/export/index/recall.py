@@ -27,12 +27,7 @@ def recalls(scores: np.ndarray, true_scores: np.ndarray) -> np.ndarray:
 
 def is_among(items: np.ndarray, others: np.ndarray) -> np.ndarray:
     """[Q, n]: whether each item is in its own row of `others` [Q, ?]."""
-    marks = np.zeros(max(items.max(initial=0), others.max(initial=0)) + 2, bool)  # -1 is the last.
-    found = np.empty(items.shape, bool)
-    for row, own, among in zip(items, others, found, strict=True):
-        marks[own] = True
-        among[:], marks[own] = marks[row], False
-    return found
+    return np.array(list(map(np.isin, items, others)), bool).reshape(items.shape)
 
 
 def standard_error(values: np.ndarray) -> float:

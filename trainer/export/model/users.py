@@ -11,7 +11,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from configs.sections.serving import MAX_WIDTH
-from trainer.export.graph import CPU
+from trainer.export.graph import FilledOnLoad
 from trainer.export.model.checks import bounded
 from trainer.model.embeddings import id_hashes
 from trainer.ops.ranges import column, flat
@@ -67,21 +67,16 @@ def dislikes_file(pairs: pa.Table, items: pa.Array) -> bytes:
     return listed[np.argsort(listed[:, 0], kind="stable")].astype("<i8").tobytes()
 
 
-class Dislikes(tf.saved_model.experimental.TrackableResource):
+class Dislikes(FilledOnLoad):
     """It is saved with an empty file, which is replaced as the version is published."""
 
     def __init__(self, assets: Path) -> None:
-        super().__init__(device=CPU)
+        super().__init__()
         path = assets / Path(versions.DISLIKES).name
         path.touch()
-        self.state = tf.Module()
         self.state.file = tf.saved_model.Asset(str(path))
         self.state.users = tf.Variable(tf.zeros([1, 0], tf.int64), False, shape=[1, None])
         self.state.rows = tf.Variable([NOBODY], False, shape=[None])
-        self._track_trackable(self.state, "state")
-
-    def _create_resource(self) -> tf.Tensor:
-        return tf.constant(0)  # Only `_initialize` is wanted of a resource.
 
     def _initialize(self) -> None:
         numbers = tf.io.decode_raw(tf.io.read_file(self.state.file.asset_path), tf.int64)
