@@ -1,4 +1,6 @@
 import json
+from contextlib import ExitStack
+from functools import partial
 from http.client import HTTPConnection
 
 import grpc
@@ -11,8 +13,14 @@ from transforms.storage import versions
 
 @pytest.fixture(scope="session")
 def ports(finished_run):
-    """Of an embedded server on loopback, which serves the shared run."""
-    with listening(finished_run.output, "127.0.0.1") as ports:
+    """Of an embedded server on loopback, which serves the shared run.
+
+    Optimising each signature's graph is most of a start. The command's own test does that.
+    """
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("towerline.serve.version.Served", partial(Served, optimised=False))
+            ports = stack.enter_context(listening(finished_run.output, "127.0.0.1"))
         yield ports
 
 
