@@ -1,6 +1,7 @@
 """Runs a Beam job: in this process by default, or wherever the user's Beam flags say."""
 
 import argparse
+import inspect
 import logging
 import os
 import re
@@ -17,6 +18,8 @@ from apache_beam.options.pipeline_options import (
     _BeamArgumentParser,
 )
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner, worker_handlers
+from apache_beam.transforms import userstate
+from apache_beam.transforms.core import CallableWrapperDoFn
 
 from configs.errors import UserError
 from transforms.storage import temporary
@@ -107,10 +110,20 @@ def check_flags(flags: Sequence[str]) -> None:
         )
 
 
+def _state_and_timers(dofn: beam.DoFn, search: Any = userstate.get_dofn_specs) -> Any:
+    """Beam searches the signatures of a step's 30 methods for these, eight times for each step.
+
+    That is half the time of a small job. It never finds any where the step is a plain function.
+    """
+    is_plain = type(dofn) is CallableWrapperDoFn and inspect.isfunction(dofn.process)
+    return (set(), set()) if is_plain else search(dofn)
+
+
 def _is_not_about_threads(record: logging.LogRecord) -> bool:
     return "direct_num_workers is not equal to 1" not in record.getMessage()
 
 
+userstate.get_dofn_specs = _state_and_timers  # type: ignore[assignment]
 # Beam advises the modes that listen on all interfaces, and logs each error that it also raises.
 logging.getLogger("apache_beam.runners.portability.fn_api_runner.fn_runner").addFilter(
     _is_not_about_threads

@@ -9,6 +9,7 @@ import math
 import statistics
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import pyarrow as pa
 
@@ -90,8 +91,10 @@ class Standard:
                 measure = replace(measure, trials=day.events)
             else:
                 limit = max(limit, FEWEST_EVENTS / day.events)
-            if not _exceeds(measure, 0, limit):
-                continue  # Whatever the bar is, which takes long to find.
+            # The bar takes long to find. It is at least 0, and at least that of a few checked days.
+            few = islice(self._shares(name, skipped), LASTING + 1 if self._is_checked else 0)
+            if not (_exceeds(measure, 0, limit) and _exceeds(measure, self._bar(few), limit)):
+                continue
             bar = self._bar(self._shares(name, skipped))
             if _exceeds(measure, bar, limit):
                 top = str(self.ids[measure.top])[:80] if measure.top >= 0 else ""
@@ -111,7 +114,8 @@ class Standard:
             return ["item", "item of strangers", "columns"]
         recent = self.days[-RECENT_DAYS:]
         is_sparse = sum(each.visitors < FEW_USERS for each in recent) > len(recent) / 3
-        return [name for name in LIMITS if name != "user" or not is_sparse]
+        names = LIMITS if self._is_checked else {*NEVER_NORMAL, *_RENAMED_BY.values()}
+        return [name for name in LIMITS if name in names and (name != "user" or not is_sparse)]
 
     def _nobody_returns(self) -> bool:
         return min((share for _, share in self._shares("new users", 0)), default=0) > NEARLY_ALL

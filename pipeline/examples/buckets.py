@@ -81,8 +81,12 @@ def _with_final_keys(rows: pa.Table, work: Work) -> pa.Table:
 def time_order(rows: pa.Table) -> np.ndarray:
     """By time, and within an instant by seeded hash, so that the files' order tells nothing."""
     time, key = rows["time"].to_numpy(), rows["key"].to_numpy()
-    order = np.argsort(key)
-    return order[np.argsort(time[order], kind="stable")]
+    order = np.argsort(time, kind="stable")  # Fast, as the rows come in sorted runs.
+    is_tied = ~run_starts(time[order])
+    is_tied[:-1] |= is_tied[1:]
+    by_key = order[is_tied][np.argsort(key[order[is_tied]])]
+    order[is_tied] = by_key[np.argsort(time[by_key], kind="stable")]
+    return order
 
 
 def _with_past(new: pa.Table, earlier: list[pa.Table], length: int) -> tuple[Histories, np.ndarray]:

@@ -27,7 +27,7 @@ def past_columns(layout: Layout) -> list[str]:
 
 def named_ids(task: Task, work: Work, layout: Layout) -> dict[str, pa.Array]:
     """By table: the ids in the days being built."""
-    rows = _to_build(task, work, layout, ["user", "item", "seed_item", "day", "time"])
+    rows = _to_build(task, work, layout, ["user", "item", "seed_item", "day"])
     return {"users": distinct([rows["user"]]), "items": distinct([rows["item"], rows["seed_item"]])}
 
 
@@ -90,9 +90,10 @@ def past_by_user(
 
 
 def _to_build(task: Task, work: Work, layout: Layout, columns: list[str] | None) -> pa.Table:
-    rows = read_task(task, work, layout.days.tolist(), columns)
+    days = layout.days.tolist()
     if layout.last_time is None:
-        return rows
+        return read_task(task, work, days, columns)
+    rows = read_task(task, work, days, columns and [*columns, "time"])
     return rows.filter(rows["time"].to_numpy() <= layout.last_time)
 
 

@@ -22,7 +22,8 @@ from transforms.storage.events import Segment, Source, rows_by_day
 from transforms.storage.manifest import Manifest
 from transforms.storage.store import Store
 
-_MOST_SEGMENTS, _MOST_ROWS = 32, 500_000  # of the new files, and as many of the earlier ones
+_MOST_SEGMENTS, _MOST_ROWS = 32, 500_000  # of the new files
+_ENOUGH_ROWS = 100_000  # Earlier files fill a smaller sample up to this.
 
 
 def review(
@@ -102,25 +103,21 @@ def _middle_day(source: Source) -> int:
 
 
 def _sample(new: list[Source], earlier: list[Source], store: Store) -> pa.Table:
-    """Events from all over the new files, and the latest of the earlier ones."""
+    """Events from all over the new files, and if they are few, the latest of the earlier ones."""
     fresh, latest = (
         sorted((part for each in sources for part in each.segments), key=lambda p: -max(p.days))
         for sources in (new, earlier)
     )
-    chosen = fresh[:: _step(fresh)] + _first_rows(latest[:_MOST_SEGMENTS])
+    step = 1 + max(len(fresh) // _MOST_SEGMENTS, sum(map(_size, fresh)) // _MOST_ROWS)
+    chosen = fresh[::step]
+    for segment in latest[:_MOST_SEGMENTS]:
+        if sum(map(_size, chosen)) < _ENOUGH_ROWS:
+            chosen.append(segment)
     return pa.concat_tables(store.read(part.file, ["user", "item", "time"]) for part in chosen)
 
 
 def _size(segment: Segment) -> int:
     return sum(rows_by_day(segment.days).values())
-
-
-def _step(segments: list[Segment]) -> int:
-    return 1 + max(len(segments) // _MOST_SEGMENTS, sum(map(_size, segments)) // _MOST_ROWS)
-
-
-def _first_rows(segments: list[Segment]) -> list[Segment]:
-    return [part for at, part in enumerate(segments) if sum(map(_size, segments[:at])) < _MOST_ROWS]
 
 
 def _listed(config: Config, draft: Manifest) -> pa.Array | None:

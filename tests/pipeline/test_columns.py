@@ -7,6 +7,7 @@ import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.examples.buckets import time_order
 from transforms import holdout
 from transforms.arrays import positions_in
 from transforms.hashing import hash_column, hash_rows, mix
@@ -39,6 +40,13 @@ def test_histories_hold_the_strictly_earlier_positives(rows, length, random):
     some = np.array(random.sample(range(len(rows)), random.randint(1, len(rows))))
     joined = Histories.concatenate([histories.take(some), histories.take(some[:1])])
     assert as_lists(joined) == [pasts[row][-length:] for row in [*some, some[0]]]
+
+
+@given(st.dictionaries(st.integers(0, 2**64 - 1), st.integers(-3, 20), min_size=1))
+def test_events_are_ordered_by_time_and_then_by_key(time_by_key):
+    key, time = np.array(list(time_by_key), np.uint64), np.array(list(time_by_key.values()))
+    order = time_order(pa.table({"time": time, "key": key}))
+    assert order.tolist() == np.lexsort((key, time)).tolist()
 
 
 def test_a_slice_of_histories_carries_only_the_items_it_needs():

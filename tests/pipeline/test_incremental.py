@@ -91,6 +91,18 @@ def test_corrected_dates_move_events_and_a_row_from_the_future_expires_nothing(s
     shop.assert_holds(shop.run(data={"retention_days": 7}), events)
 
 
+def test_a_file_dated_back_beyond_retention_costs_no_other_day_and_returns_once_mended(shop):
+    settings = {"data": {"retention_days": 7}}
+    events = shop.write("0.csv", shop.day(0) + shop.day(1))
+    shop.run(**settings)
+    shop.write("2.csv", [e._replace(time=e.time - 29 * 86_400) for e in shop.day(2)])
+    dataset = shop.run(**settings)
+    shop.assert_holds(dataset, events)
+    assert dataset.manifest.rows_set_aside == {"expired": len(shop.day(2))}
+    events += shop.write("2.csv", shop.day(2))
+    shop.assert_holds(shop.run(**settings), events)
+
+
 def test_a_malformed_day_stops_the_run_and_changes_nothing(shop):
     events = shop.write("0.csv", shop.day(0, 600))
     before = shop.run()

@@ -11,6 +11,7 @@ import pytest
 import tensorflow as tf
 import yaml
 from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
+from apache_beam.transforms import userstate
 
 from configs.errors import UserError
 from pipeline.events import shuffle
@@ -94,6 +95,18 @@ def test_on_a_cluster_the_data_passes_through_beam_in_bounded_elements(
     assert shards(again) == shards(dataset)
     assert all(chunk.content for chunk in chunks)
     assert max(len(opened(chunk)) for chunk in chunks if "key" in opened(chunk).schema.names) < 15
+
+
+def test_beam_still_finds_the_state_of_another_programs_step():
+    spec = userstate.BagStateSpec("seen", beam.coders.VarIntCoder())
+    seen = beam.DoFn.StateParam(spec)
+
+    class Remember(beam.DoFn):
+        def process(self, element, seen=seen):
+            yield element
+
+    assert userstate.get_dofn_specs(Remember()) == ({spec}, set())
+    assert userstate.get_dofn_specs(beam.FlatMap(Remember().process).fn) == ({spec}, set())
 
 
 def test_the_number_of_chunks_grows_no_faster_than_the_log():
