@@ -126,7 +126,7 @@ def _last_days(
 ) -> tuple[int, int]:
     """The log's last day, and the last that is beyond doubt."""
     today, known = clock.day(), _rows_known(base, rows, clock.time)
-    # A day that waits gains nothing from the log's drawing near: rows must arrive on or after it.
+    # A waiting day counts only once new rows arrive on or after it, however near the log comes.
     waits = {day for day in base.waiting if day > reached and rows.get(day, 0) <= known[day]}
     counting = [day for day in rows if day <= today and day not in waits] or [min(rows)]
     calendar = Calendar(_up_to(counting[-1], rows), files, today)
@@ -139,10 +139,11 @@ def _last_days(
     newest = max(grown, default=last)
     later = [day for day in rows if newest + 1 < day <= last]
     is_put_right = later and later[0] - newest > LONG_WEEKEND and newest >= certain
-    if is_put_right and not known[newest] and day_name(later[0]) not in base.accepted:
-        # The log goes on from where it leapt, so the sender's clock was wrong.
+    has_past = not base.days or any(known[day] for day in rows if day < newest)
+    if is_put_right and has_past and not known[newest] and day_name(later[0]) not in base.accepted:
+        # New days follow known ones from before the gap, so those after the gap were misdated.
         last = newest + (newest + 1 in rows)
-    # Retention follows the days that arrive, and never leaps to misdated ones that lay in wait.
+    # Retention counts back from days that just arrived, never from ones that had been waiting.
     return last, min(certain, newest)
 
 

@@ -57,6 +57,9 @@ def make_plan(inventory: Inventory, base: Manifest, sampled: list[pa.Table], wor
     sources = inventory.sources
     if data.retention_days:
         expired_before = inventory.present.first_day_kept(totals, base, data.retention_days)
+        oldest = min(min(segment.days) for source in sources for segment in source.segments)
+        if expired_before <= oldest and base.expired_before == -_FAR:
+            expired_before = -_FAR  # Until a day has expired, an earlier file may be the right one.
         sources = without_renamed(sources, inventory.paths, expired_before)
     totals = {day: total for day, total in totals.items() if day >= expired_before}
     built = {

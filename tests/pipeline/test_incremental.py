@@ -91,16 +91,19 @@ def test_corrected_dates_move_events_and_a_row_from_the_future_expires_nothing(s
     shop.assert_holds(shop.run(data={"retention_days": 7}), events)
 
 
-def test_a_file_dated_back_beyond_retention_costs_no_other_day_and_returns_once_mended(shop):
-    settings = {"data": {"retention_days": 7}}
-    events = shop.write("0.csv", shop.day(0) + shop.day(1))
-    shop.run(**settings)
-    shop.write("2.csv", [e._replace(time=e.time - 29 * 86_400) for e in shop.day(2)])
+@pytest.mark.parametrize(("retention", "is_kept"), [(7, True), (2, False)])
+def test_a_file_dated_back_costs_no_other_day_and_comes_right_once_mended(shop, retention, is_kept):
+    """It is deleted as it arrives only where retention has begun to delete."""
+    settings, days = {"data": {"retention_days": retention}}, [shop.day(n) for n in range(4)]
+    shop.write("old.csv", days[0] + days[1] + days[2])
+    before = shop.run(**settings)
+    shop.write("3.csv", [e._replace(time=e.time - 29 * 86_400) for e in days[3]])
     dataset = shop.run(**settings)
-    shop.assert_holds(dataset, events)
-    assert dataset.manifest.rows_set_aside == {"expired": len(shop.day(2))}
-    events += shop.write("2.csv", shop.day(2))
-    shop.assert_holds(shop.run(**settings), events)
+    assert dataset.present == before.present
+    assert dataset.manifest.rows_used == before.manifest.rows_used + len(days[3]) * is_kept
+
+    shop.write("3.csv", days[3])
+    assert shop.run(**settings).manifest.rows_used == sum(map(len, days[-retention:]))
 
 
 def test_a_malformed_day_stops_the_run_and_changes_nothing(shop):

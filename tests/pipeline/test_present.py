@@ -159,6 +159,22 @@ def test_the_present_comes_back_when_the_senders_clock_is_put_right():
     assert log.run(day(34)) == day(34)[-1]
 
 
+@pytest.mark.parametrize("retention", [3, 7, 9999])
+@pytest.mark.parametrize("days", [1, 2, 10, 30])
+@pytest.mark.parametrize("back", [day(-29), np.append(day(-30), day(-29))], ids=["a day", "two"])
+def test_one_file_dated_back_does_not_take_the_present_with_it(retention, days, back):
+    log = Log(retention)
+    log.run(*MONTH[:days])
+    assert log.run(back) == MONTH[days - 1][-1]
+    assert log.run(day(days)) == day(days)[-1]
+
+
+def test_a_log_that_began_misdated_comes_right_on_its_second_true_day():
+    log = Log()
+    log.run(*map(day, range(60, 64)))
+    assert [log.run(day(number)) // DAY - FIRST for number in range(4, 7)] == [63, 5, 6]
+
+
 def test_rows_dated_ahead_that_were_built_wait_once_the_next_day_arrives():
     log = Log()
     log.base = Manifest(present=day(54, 40)[-1])
