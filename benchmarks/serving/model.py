@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import towerline
 from benchmarks.search.vectors import CLUSTERS, DIMENSIONS, embeddings
 from trainer.training import schedules
-from trainer.training.ranker import TwoStageRanker
+from trainer.training.ranker import Ranker
 
 EVENTS_A_USER = 20
 TREND_SPREAD = 0.1
@@ -49,7 +49,7 @@ def _ids(numbers: np.ndarray) -> pa.Array:
     return pc.cast(pa.array(numbers), pa.string())
 
 
-def _planted(ranker: TwoStageRanker, *_: object) -> SimpleNamespace:
+def _planted(ranker: Ranker, *_: object) -> SimpleNamespace:
     """In place of the epochs. The second stage counts the whole log, and is taken to help."""
     learner, end = ranker.learner, schedules.end_of(ranker.learner.dataset)
     learner.count_until(end)

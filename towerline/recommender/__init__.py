@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from configs.errors import UserError
+from configs.loading import ConfigLike, load
 from configs.sections.serving import MAX_K
-from towerline.access import ConfigLike, loaded
 from towerline.recommender import arguments
 from towerline.recommender.arguments import Arguments, Id, Value
 from towerline.recommender.explanation import Explanation, explain
@@ -52,7 +52,7 @@ class Recommender:
     @classmethod
     def load(cls, config: ConfigLike) -> Self:
         """The version being served from a config's output folder."""
-        output = loaded(config).output
+        output = load(config).output
         return versions.load_newest(output, lambda folder: cls(folder, output))
 
     def recommend(

@@ -5,7 +5,7 @@ from ipaddress import IPv4Address
 from typing import Literal, get_args
 
 from configs.errors import UserError
-from towerline.access import ConfigLike, loaded
+from configs.loading import ConfigLike, load
 from towerline.serve import external
 from trainer.export.release.deployment import GRPC_PORT, REST_PORT
 from transforms.storage import versions
@@ -36,7 +36,7 @@ def serve(
     Example:
         >>> serve("shop.yaml", server="embedded")
     """
-    output = loaded(config).output
+    output = load(config).output
     versions.newest(output)
     try:
         address = IPv4Address("127.0.0.1" if host == "localhost" else host)
