@@ -17,10 +17,10 @@ import pyarrow as pa
 
 from benchmarks.quality import logs
 from benchmarks.timing import table
-from pipeline.checks import catalogue, samples
+from pipeline.checks import samples
 from pipeline.checks.dates import FORTNIGHT, LASTING, RECENT_DAYS, Calendar
 from pipeline.checks.days import WEEK, Faults
-from pipeline.checks.holding import recent_items
+from pipeline.checks.holding import catalogue_fault, recent_items
 from pipeline.checks.measures import Traffic
 from pipeline.checks.verdicts import faulty_days
 from towerline.simulate import simulate
@@ -164,7 +164,7 @@ class Trials:
             served = np.flatnonzero(known)
             cut = self.ids.take(self.random.permutation(served)[: len(served) // 20])
             recent = recent_items(self.ids, replay.days)
-            caught["Catalogue cut"] += bool(catalogue.fault(recent, self.ids.take(served), cut))
+            caught["Catalogue cut"] += bool(catalogue_fault(recent, self.ids.take(served), cut))
         return caught
 
     def first_runs(self) -> Counter[str]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from transforms.storage.manifest import Span
+from transforms.storage.store import Store, Stored
 
 _NEVER = np.iinfo(np.int32).max
 _empty = partial(np.zeros, 0, np.int32)
@@ -39,8 +40,8 @@ class Activity:
         return Activity(found, first[found], last[found])
 
     @staticmethod
-    def from_table(table: pa.Table) -> "Activity":
-        return Activity(*(column.to_numpy() for column in table.columns))
+    def read(store: Store, file: Stored) -> "Activity":
+        return Activity(*(column.to_numpy() for column in store.read(file).columns))
 
     def table(self) -> pa.Table:
         return pa.table(vars(self))

@@ -43,7 +43,6 @@ class Dataset:
         self.store = Store(output)
         self.manifest = manifest
         self.fingerprint = manifest.fingerprint
-        self.catalogue_fingerprint = manifest.catalogue_fingerprint
         self.taken_out = manifest.taken_out
         self.whole, self._end = self, int(_NEVER)
         self.lineage = manifest.lineage
@@ -159,7 +158,7 @@ class Dataset:
 
     @cached_property
     def _user_days(self) -> Activity:
-        return Activity.from_table(self.store.read(self.manifest.activity["users"]))
+        return Activity.read(self.store, self.manifest.activity["users"])
 
     def _feature_size(self, table: str) -> int:
         return self.manifest.features[table].size if table in self.manifest.features else 0

@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from transforms.arrays import whole
 from transforms.columns import ATTRIBUTE, Bags, Catalogue
 from transforms.storage import migrations
-from transforms.storage.manifest import FittedFeatures
+from transforms.storage.manifest import FittedFeatures, Manifest
+from transforms.storage.store import Store
 
 BLANK = pa.table(
     {
@@ -53,3 +54,12 @@ def bags_of(values: pa.ChunkedArray, weights: pa.ChunkedArray, size: int) -> Bag
 
 def attribute_names(rows: pa.Table) -> list[str]:
     return [name for name in rows.column_names if name.startswith(ATTRIBUTE)]
+
+
+def with_ids(rows: pa.Table, manifest: Manifest, store: Store) -> pa.Table:
+    """Stored events with ids for the identities of their `user` and `item`. Nobody is null."""
+    for name in ("user", "item"):
+        ids = store.read(manifest.entities[f"{name}s"].file, ["id"])[0]
+        identities = pc.if_else(pc.less(rows[name], 0), None, rows[name])
+        rows = rows.set_column(rows.column_names.index(name), name, ids.take(identities))
+    return rows

@@ -48,7 +48,7 @@ class Standard:
     Args:
         ids: what the users and items of each `Traffic` index.
         days: the days so far.
-        vouched: the days that a person accepted. One of these is enough to move a bar.
+        accepted: the days that a person accepted. One of these is enough to move a bar.
         is_checked: whether the days have passed. If not, up to half of them may be bad.
     """
 
@@ -56,11 +56,11 @@ class Standard:
         self,
         ids: pa.Array,
         days: Iterable[Traffic] = (),
-        vouched: Collection[int] = (),
+        accepted: Collection[int] = (),
         is_checked: bool = True,
     ) -> None:
         self.ids, self.days = ids, list(days)
-        self._vouched, self._is_checked = vouched, is_checked
+        self._accepted, self._is_checked = accepted, is_checked
 
     @property
     def is_thin(self) -> bool:
@@ -141,8 +141,10 @@ class Standard:
         """The second highest value, or the highest of very few. Of unchecked days, the median."""
         pairs = sorted(values, key=lambda pair: pair[1], reverse=True)
         rank = int(len(pairs) > LASTING) if self._is_checked else len(pairs) // 2
-        counted = (v for at, (day, v) in enumerate(pairs) if at == rank or day.day in self._vouched)
-        return next(counted, 0)
+        for at, (day, value) in enumerate(pairs):
+            if at == rank or day.day in self._accepted:
+                return value
+        return 0
 
 
 def _exceeds(measure: Measure, bar: float, limit: float) -> bool:

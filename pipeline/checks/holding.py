@@ -1,7 +1,7 @@
-"""Decides which days a run checks, and which it then holds."""
+"""Decides which days a run checks, and which of them it then holds. A catalogue can be held too."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,18 +13,15 @@ from pipeline.checks.measures import Traffic
 from pipeline.checks.present import Clock, Present
 from pipeline.checks.verdicts import faulty_days
 from pipeline.events.work import Work
+from transforms.arrays import positions_in
 from transforms.storage.decisions import Held
 from transforms.storage.events import Totals
 from transforms.storage.manifest import Manifest, day_name
 
 MATERIAL = 0.1  # the share of an older day that must be new for it to be checked again
 RECENT_EVENTS = 2000  # by which a catalogue is judged
-
-
-@dataclass(frozen=True)
-class Verdicts:
-    held: dict[int, Held]  # by day
-    recent_items: pa.Array  # the item of each of the newest accepted events
+MOST_DROPPED = 0.25  # the share of those, on items that are served, that a new one may drop
+_FEWEST_DROPPED = 50  # events
 
 
 def days_to_check(
@@ -62,8 +59,8 @@ def judge(
     present: Present,
     sampled: list[pa.Table],
     work: Work,
-) -> Verdicts:
-    """Checks the days that are due. The other holds stand.
+) -> tuple[dict[int, Held], pa.Array]:
+    """Checks the days that are due. Returns all holds by day, and the accepted `recent_items`.
 
     Args:
         base: the last manifest.
@@ -84,12 +81,12 @@ def judge(
         samples.of_new_days(sampled, not work.config.exclude_seen),
     ]
     ids, days = samples.as_traffic(pa.concat_tables(rows), rate | due)
-    vouched = {day.day for day in days if day_name(day.day) in base.accepted}
+    accepted = {day.day for day in days if day_name(day.day) in base.accepted}
     # Days that passed once are not judged again when they are rebuilt, or no longer expired.
     is_rebuilt = base.present and not base.days
     first = Clock(base.present, work.timezone).day() + 1 if is_rebuilt else base.expired_before
-    judged = {day for day in due if day >= first or day in before} - vouched
-    faults = faulty_days(ids, days, judged, held, vouched)
+    judged = {day for day in due if day >= first or day in before} - accepted
+    faults = faulty_days(ids, days, judged, held, accepted)
     reasons = {day: tuple(found.values()) for day, found in faults.items()}
     reasons |= {day: (doubt,) for day, doubt in present.doubts.items()}
     for day, said in reasons.items():
@@ -99,7 +96,7 @@ def judge(
     held = {
         day: replace(held[day], rows=sizes[day][0], rows_hash=sizes[day][1]) for day in sorted(held)
     }
-    return Verdicts(held, recent_items(ids, [day for day in days if day.day not in held]))
+    return held, recent_items(ids, [day for day in days if day.day not in held])
 
 
 def _neighbours(base: Manifest, passed: set[int], due: list[int]) -> dict[int, float]:
@@ -118,3 +115,23 @@ def recent_items(ids: pa.Array, passed: Sequence[Traffic]) -> pa.Array:
         if sum(map(len, recent)) < RECENT_EVENTS:
             recent.append(traffic.items)
     return ids.take(np.concatenate(recent))
+
+
+def catalogue_fault(recent: pa.Array, served: pa.Array, listed: pa.Array) -> str | None:
+    """Why the catalogue should be held, or None.
+
+    Args:
+        recent: the item of each recent event.
+        served: the ids of the catalogue in use.
+        listed: the ids of the new one.
+    """
+    was, now = (positions_in(recent, ids) >= 0 for ids in (served, listed))
+    # What the new items bring makes up for what the old ones take, as on a news site.
+    lost = int(was.sum() - now.sum())
+    if lost < _FEWEST_DROPPED or lost <= MOST_DROPPED * was.sum():
+        return None
+    dropped = np.sum(positions_in(served, listed) < 0)
+    return (
+        f"It drops {dropped:,} of the {len(served):,} items, and with them "
+        f"{lost / was.sum():.0%} of the recent events."
+    )

@@ -39,9 +39,7 @@ class Measure:
     share: float
     trials: float  # how many independent observations it rests on
     top: int = -1  # the id that it is about
-    is_sharper: bool = (
-        True  # whether that id has a far larger share than a day's top id usually has
-    )
+    is_sharper: bool = True  # whether that id has a far larger share than top ids usually have
 
 
 @lru_cache(128)  # Each day is a neighbour of many others.

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from pipeline.checks.dates import RECENT_DAYS
 from pipeline.checks.measures import Traffic
-from pipeline.events.copies import numbered
 from pipeline.events.segments import Task, read_task
 from pipeline.events.work import Work
 from transforms.arrays import groups, whole
-from transforms.hashing import mix
+from transforms.entities import with_ids
+from transforms.hashing import mix, numbered
 from transforms.storage.manifest import Manifest
 
 FEWEST_OF_A_DAY, MOST_OF_A_DAY, MOST_IN_ALL = 500, 20_000, 600_000  # events
@@ -48,14 +48,7 @@ def of_stored_days(base: Manifest, rate: dict[int, float], work: Work) -> pa.Tab
         if any(span.first_day <= day <= span.last_day for day in rate):
             rows = work.store.read(span.file, ["day", "user", "item"])
             parts.append(rows.filter(_drawn(np.arange(len(rows), dtype=np.uint64), rows[0], rate)))
-    if not parts:
-        return _SAMPLE.empty_table()
-    rows = pa.concat_tables(parts)
-    columns = [rows["day"]]
-    for name in ("user", "item"):
-        ids = work.store.read(base.entities[f"{name}s"].file, ["id"])[0]
-        columns.append(ids.take(pc.if_else(pc.less(rows[name], 0), None, rows[name])))
-    return pa.table(columns, schema=_SAMPLE)
+    return with_ids(pa.concat_tables(parts), base, work.store) if parts else _SAMPLE.empty_table()
 
 
 def as_traffic(rows: pa.Table, rate: dict[int, float]) -> tuple[pa.Array, list[Traffic]]:

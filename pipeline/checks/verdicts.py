@@ -16,7 +16,7 @@ def faulty_days(
     days: Sequence[Traffic],
     due: Collection[int],
     held: Collection[int] = (),
-    vouched: Collection[int] = (),
+    accepted: Collection[int] = (),
 ) -> dict[int, Faults]:
     """The days to hold, of those that are `due`. Each that passes counts for those after it.
 
@@ -25,9 +25,9 @@ def faulty_days(
         days: the days to check and their neighbours, in order.
         due: the days to check.
         held: the days that stay held, of which `days` has no sample.
-        vouched: the days that a person accepted.
+        accepted: the days that a person accepted.
     """
-    past, found = Standard(ids, vouched=vouched), dict[int, Faults]()
+    past, found = Standard(ids, accepted=accepted), dict[int, Faults]()
     changed: list[Traffic] = []  # the latest days, while only growth or new ids hold them
     suspected: set[str] = set()
 
@@ -46,7 +46,7 @@ def faulty_days(
         elif not past.days or day.events >= max(past.usual_events / 2, _FEWEST_TO_CLEAR):
             past.days.append(day)
             changed, suspected = [], set()
-        elif not suspected or day.day in vouched:  # A quiet day may share the fault unnoticed.
+        elif not suspected or day.day in accepted:  # A quiet day may share the fault unnoticed.
             past.days.append(day)
 
         if faults and not suspected:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -18,8 +19,6 @@ from transforms.storage import files
 from transforms.storage.decisions import Withdrawal
 from transforms.storage.records import Record
 
-NAME = "erased.json"
-
 # Between the cells of a row that could not be read: with and without what an id itself may hold.
 _BETWEEN_CELLS = (r'\s*([,;|\t"]|::)\s*', r"""[\s,;|:="'{}\[\]]+|\.0\b""")
 _SMALL_NUMBER = r"^\d{1,4}$"
@@ -31,7 +30,7 @@ class Blocklist(Record):
 
     @staticmethod
     def path(output: str) -> str:
-        return files.join(output, NAME)
+        return files.join(output, "erased.json")
 
     @classmethod
     def of(cls, output: str) -> Self:
@@ -65,14 +64,9 @@ class Blocklist(Record):
         where = []
         for text in withdrawal.where:
             condition = Condition.parse(text)
-            theirs = self.holds(pa.array(condition.values))
-            for value in (
-                np.array(condition.values)[theirs]
-                if plain(condition.column) in map(plain, user_columns)
-                else ()
-            ):
-                text = re.sub(
-                    rf"(?<=[\s=,\[(\"']){re.escape(value)}(?=$|[\s,\])\"'])", "erased", text
-                )
+            if plain(condition.column) in map(plain, user_columns):
+                for value in compress(condition.values, self.holds(pa.array(condition.values))):
+                    as_value = rf"(?<=[\s=,\[(\"']){re.escape(value)}(?=$|[\s,\])\"'])"
+                    text = re.sub(as_value, "erased", text)
             where.append(text)
         return replace(withdrawal, where=tuple(where))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.events.copies import numbered
+from transforms.hashing import numbered
 from transforms.storage.events import Source
 
 SHARED, SUPERSEDED, EARLIER, UNFINISHED = range(4)

@@ -1,13 +1,14 @@
 """The event store: each raw file's rows in normal form, from which all else is derived."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.events.copies import source_numbers
 from pipeline.events.swapped import erased_rows
 from pipeline.events.withdrawals import covered
 from pipeline.events.work import Work
@@ -17,15 +18,19 @@ from transforms.storage.events import Rejects, Segment, Source, Totals
 from transforms.storage.manifest import summed
 
 Task = list[tuple[int, str, Segment]]  # segments, each with its source's number and path
+_Part = TypeVar("_Part")
+
+_SPARK_PART = re.compile(r"(.*)/part-\d+-(?:tid-\d+-)?([0-9a-f-]{36})[-\d]*[-.]c\d+[.\w]*")
 
 
 def store_piece(work: Work, file: SourceFile, piece: Piece) -> Iterator[Source]:
     """Streams a piece of a raw file into the store, and tells what each part of it held."""
     log = work.config.log
     log = log.model_copy(update={"guests": guests.remembered(log, work.settings)})
-    batches = _gathered(read_log(piece, log, lenient=True), work.config.data.task_events)
+    batches, size = read_log(piece, log, lenient=True), work.config.data.task_events
+    groups = gathered(batches, size, lambda batch: len(batch.rows) + len(batch.set_aside))
     yield Source(file.path, file.size, file.modified)
-    for number, batch in enumerate(batches):
+    for number, batch in enumerate(map(_joined, groups)):
         rows = pa.concat_tables([batch.rows, batch.dislikes]) if batch.dislikes else batch.rows
         time = rows["time"].fill_null(0).to_numpy()
         rows = rows.append_column("key", [hash_rows(rows)])
@@ -39,12 +44,12 @@ def store_piece(work: Work, file: SourceFile, piece: Piece) -> Iterator[Source]:
             file.modified,
             segments=write_segment(work, rows, piece, number, lacks=batch.lacks),
             rejects=write_rejects(work, batch.set_aside, piece, number),
-            set_aside=summed(count_reasons(batch.set_aside), {"erased": erased_events}),
+            set_aside=summed(_count_reasons(batch.set_aside), {"erased": erased_events}),
             malformed=pc.sum(batch.set_aside["malformed"], min_count=0).as_py(),
         )
 
 
-def count_reasons(set_aside: pa.Table) -> dict[str, int]:
+def _count_reasons(set_aside: pa.Table) -> dict[str, int]:
     counts = pc.value_counts(set_aside["reason"])
     return dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True))
 
@@ -55,7 +60,7 @@ def write_rejects(work: Work, set_aside: pa.Table, *identity: object) -> tuple[R
     file = work.store.write(
         work.name("events/aside", *identity), work.blocklist.scrubbed(set_aside)
     )
-    return (Rejects(file, count_reasons(set_aside)),)
+    return (Rejects(file, _count_reasons(set_aside)),)
 
 
 def write_segment(
@@ -65,19 +70,16 @@ def write_segment(
     if not len(rows):
         return ()
     disliked = is_dislike(rows)
-    types = (
-        rows["event"].filter(~disliked).unique().to_pylist() if "event" in rows.column_names else []
+    types = rows["event"].filter(~disliked).unique() if "event" in rows.column_names else ()
+    segment = Segment(
+        work.store.write(work.name("events/part", *identity), rows),
+        days=_totals(rows),
+        event_types=tuple(sorted(name.as_py() for name in types)),
+        withdrawn=_withdrawn(rows, work),
+        disliked=_totals(rows.filter(disliked)) if disliked.any() else {},
+        lacks=lacks,
     )
-    return (
-        Segment(
-            work.store.write(work.name("events/part", *identity), rows),
-            days=_totals(rows),
-            event_types=tuple(sorted(types)),
-            withdrawn=_withdrawn(rows, work),
-            disliked=_totals(rows.filter(disliked)) if disliked.any() else {},
-            lacks=lacks,
-        ),
-    )
+    return (segment,)
 
 
 def is_dislike(rows: pa.Table) -> np.ndarray:
@@ -87,18 +89,42 @@ def is_dislike(rows: pa.Table) -> np.ndarray:
 def tasks(sources: Sequence[Source], days: Iterable[int], size: int) -> Iterator[Task]:
     """The segments in use that hold any of these days, in groups of about `size` rows."""
     wanted = set(days)
-    task: Task = []
-    held = 0
-    for number, source in zip(source_numbers(sources), sources, strict=True):
-        for segment in source.segments if source.is_used else ():
-            if not wanted.isdisjoint(segment.days):
-                task.append((number, source.path, segment))
-                held += sum(rows for rows, _ in segment.days.values())
-            if held >= size:
-                yield task
-                task, held = [], 0
-    if task:
-        yield task
+    found = (
+        (number, source.path, segment)
+        for number, source in zip(_source_numbers(sources), sources, strict=True)
+        for segment in source.segments
+        if source.is_used and not wanted.isdisjoint(segment.days)
+    )
+    return gathered(found, size, lambda each: each[-1].rows)
+
+
+def gathered(
+    parts: Iterable[_Part], size: int, size_of: Callable[[_Part], int]
+) -> Iterator[list[_Part]]:
+    """The parts in order, in groups that each end once they have reached `size`."""
+    group, held = [], 0
+    for part in parts:
+        group.append(part)
+        held += size_of(part)
+        if held >= size:
+            yield group
+            group, held = [], 0
+    if group:
+        yield group
+
+
+def _source_numbers(sources: Sequence[Source]) -> list[int]:
+    """A number for each source, which the files of one Delta table or one Spark job share.
+
+    Which of those files a copy of a row falls into is chance, and changes with each rewrite.
+    """
+    first: dict[object, int] = {}
+    numbers = []
+    for number, source in enumerate(sources):
+        job = _SPARK_PART.fullmatch(source.path)
+        whole = source.table or (job and job.groups())
+        numbers.append(first.setdefault(whole, number) if whole and source.is_current else number)
+    return numbers
 
 
 def read_task(task: Task, work: Work, days: Sequence[int], columns: list[str] | None) -> pa.Table:
@@ -185,18 +211,6 @@ def _totals(rows: pa.Table) -> Totals:
 def _withdrawn(rows: pa.Table, work: Work) -> Totals:
     found = covered(rows, work.withdrawals, work.config.log) & ~is_dislike(rows)
     return _totals(rows.filter(found)) if found.any() else {}
-
-
-def _gathered(batches: Iterable[ReadRows], size: int) -> Iterator[ReadRows]:
-    """Joins small batches until they hold `size` rows."""
-    held: list[ReadRows] = []
-    for batch in batches:
-        held.append(batch)
-        if sum(len(each.rows) + len(each.set_aside) for each in held) >= size:
-            yield _joined(held)
-            held = []
-    if held:
-        yield _joined(held)
 
 
 def _joined(batches: list[ReadRows]) -> ReadRows:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from pipeline.events import segments
 from pipeline.events.work import Work
+from transforms.entities import with_ids
 from transforms.reading import SET_ASIDE, check_malformed
 from transforms.spreadsheet import write_csv
 from transforms.storage import files
@@ -40,8 +42,8 @@ def check_share(work: Work, sources: list[Source]) -> None:
 def write_list(work: Work, manifest: Manifest, strays: Set[int]) -> None:
     rejects = [table.rejects for table in manifest.entities.values() if table.rejects]
     rejects += [part for source in reversed(manifest.sources) for part in source.rejects]
-    found = (_rejected(work, rejects), _strays(work, manifest, strays), _duplicates(work, manifest))
-    _write(work, (table for tables in found for table in tables))
+    later = chain(_strays(work, manifest, strays), _duplicates(work, manifest))
+    _write(work, chain(_rejected(work, rejects), later))
 
 
 def _write(work: Work, tables: Iterable[pa.Table]) -> None:
@@ -57,9 +59,8 @@ def _rejected(work: Work, rejects: Iterable[Rejects]) -> Iterator[pa.Table]:
         if wanted:
             table = work.store.read(part.file)
             for reason in wanted:
-                yield table.filter(pc.equal(table["reason"], reason))[
-                    : MOST_LISTED - listed[reason]
-                ]
+                room = MOST_LISTED - listed[reason]
+                yield table.filter(pc.equal(table["reason"], reason))[:room]
                 listed[reason] += part.reasons[reason]
 
 
@@ -74,30 +75,23 @@ def _strays(work: Work, manifest: Manifest, strays: Set[int]) -> Iterator[pa.Tab
             is_stray = np.isin(rows["day"].to_numpy(), list(strays))
             rows = rows.filter(is_stray | (rows["time"].to_numpy() > manifest.present))[:room]
             room -= len(rows)
-            yield _described(rows["source"].cast(pa.string()), STRAY, rows, True)
+            yield _described(STRAY, rows, timed=True)
 
 
 def _duplicates(work: Work, manifest: Manifest) -> Iterator[pa.Table]:
     if not manifest.duplicates:
         return
-    ids = {t: work.store.read(manifest.entities[f"{t}s"].file, ["id"])[0] for t in ("user", "item")}
-    room = MOST_LISTED
-    for span in reversed(manifest.duplicates):
-        if room:
-            rows = work.store.read(span.file)[:room]
-            room -= len(rows)
-            named = {t: ids[t].take(pc.if_else(pc.less(rows[t], 0), None, rows[t])) for t in ids}
-            events = pa.table(named | {"time": rows["time"]})
-            yield _described(rows["source"], DUPLICATE, events, manifest.timed)
+    tables = (work.store.read(span.file) for span in reversed(manifest.duplicates))
+    newest = next(segments.gathered(tables, MOST_LISTED, len))
+    rows = with_ids(pa.concat_tables(newest)[:MOST_LISTED], manifest, work.store)
+    yield _described(DUPLICATE, rows, manifest.timed)
 
 
-def _described(sources: pa.Array, reason: str, events: pa.Table, timed: bool) -> pa.Table:
+def _described(reason: str, events: pa.Table, timed: bool) -> pa.Table:
     """Lists events that were set aside after they had been read, so without their row numbers."""
     parts = ["user=", events["user"].cast(pa.string()), ", item=", events["item"].cast(pa.string())]
     if timed:
         parts += [", time=", events["time"].cast(pa.timestamp("us", "UTC")).cast(pa.string())]
     text = pc.binary_join_element_wise(*parts, "", null_handling="replace")
-    count = len(events)
-    return pa.table(
-        [sources, pa.nulls(count, pa.int64()), pa.repeat(reason, count), text], _COLUMNS
-    )
+    sources, numbers = events["source"].cast(pa.string()), pa.nulls(len(events), pa.int64())
+    return pa.table([sources, numbers, pa.repeat(reason, len(events)), text], _COLUMNS)

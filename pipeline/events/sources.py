@@ -133,7 +133,7 @@ def _fates(old: list[Segment], new: Source, has_moved_on: bool, work: Work) -> I
     """For each old segment, the fate of each row. Days that did not change are not compared."""
     was, now = added_up(segment.days for segment in old), new.totals
     if not was or not now:
-        yield from (np.full(_size(segment), rewrites.EARLIER) for segment in old)
+        yield from (np.full(segment.rows, rewrites.EARLIER) for segment in old)
         return
     usual = min(float(np.quantile([*rows_by_day(each).values()], 0.75)) for each in (was, now))
     strays = stray_days(rows_by_day(was | now), work.config.log.max_gap_days)
@@ -150,15 +150,11 @@ def _fates(old: list[Segment], new: Source, has_moved_on: bool, work: Work) -> I
         lambda: _pairs(old, work) == _pairs(new.segments, work),
     )
     for segment in old:
-        fate = np.full(_size(segment), rewrites.SHARED)
+        fate = np.full(segment.rows, rewrites.SHARED)
         if days.keys() & segment.days:
             compared = np.isin(work.store.read(segment.file, ["day"])[0].to_numpy(), list(days))
             fate[compared], found = np.split(found, [compared.sum()])
         yield fate
-
-
-def _size(segment: Segment) -> int:
-    return sum(rows_by_day(segment.days).values())
 
 
 def rows_of(segments: Iterable[Segment], days: Totals, work: Work) -> rewrites.FileVersion:

@@ -27,19 +27,14 @@ def covered(rows: pa.Table, withdrawals: Sequence[Withdrawal], log: Log) -> np.n
     return found
 
 
-def log_columns(log: Log, role: str) -> list[str]:
-    """The columns of the raw files that the config gives for a role such as `user`."""
-    given = getattr(log, role)
-    return [given] if isinstance(given, str) else list(given or ())
-
-
 def stored_column(name: str, log: Log) -> str:
     """The event store's column for one of the log's, or for a role such as `user`."""
     columns = {role: role for role in _ROLES if getattr(log, role)}
     if log.rewards:  # The store has the rewards, and not the names that they were given for.
         del columns["reward"]
     for role in list(columns):
-        columns |= dict.fromkeys(log_columns(log, role), role)
+        given = getattr(log, role)
+        columns |= dict.fromkeys([given] if isinstance(given, str) else given, role)
     for feature, settings in log.context.items():
         if settings.type in ("categorical", "numeric", "text"):
             columns[settings.column or feature] = f"context.{feature}"

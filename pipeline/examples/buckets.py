@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
 
-from pipeline.events.copies import numbered
 from pipeline.events.shuffle import Chunk, bounded, shuffling
 from pipeline.events.work import Work
 from pipeline.examples.loading import past_columns
 from pipeline.planning.plan import Layout
 from pipeline.planning.spans import Summary, write_span
 from transforms.arrays import groups, run_starts
+from transforms.hashing import numbered
 from transforms.histories import Histories, point_in_time
 
 _DAY = np.uint64(86_400_000_000)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from pipeline.events.segments import Task, read_task
+from pipeline.events.segments import Task, gathered, read_task
 from pipeline.events.shuffle import Chunk, bounded, shuffling
 from pipeline.events.work import Work
 from pipeline.planning.plan import Layout, task_size
@@ -18,6 +18,7 @@ from transforms.hashing import hash_column, mix
 from transforms.storage.manifest import Span
 
 _BUSIER = 10  # how much longer an acting user's past is taken to be than the average user's
+_EVENT_BYTES = 16  # about what a stored event takes
 
 
 def past_columns(layout: Layout) -> list[str]:
@@ -33,7 +34,7 @@ def named_ids(task: Task, work: Work, layout: Layout) -> dict[str, pa.Array]:
 
 def with_buckets(layout: Layout, work: Work, users: Grown, kept: Summary) -> Layout:
     """Enough buckets for the new events and for their users' pasts."""
-    acting = users.building[kept.users].mean() if len(kept.users) else 0
+    acting = users.building[kept.users.identity].mean() if len(kept.users.identity) else 0
     rows = layout.new_rows + int(layout.kept_rows * min(_BUSIER * acting, 1))
     buckets = math.ceil(rows / task_size(rows, work.config.data.task_events))
     return replace(layout, buckets=max(buckets, layout.parts.max(initial=1)))
@@ -65,16 +66,8 @@ def past_tasks(
     kept: Summary, spans: list[Span], layout: Layout, users: Grown
 ) -> Iterator[list[Span]]:
     """The spans that may hold the past of a user who acts now, in groups of a useful size."""
-    task, size = [], 0
-    acting = np.flatnonzero(users.building)
-    for span in kept.user_days.spans_of(acting, sorted(spans, key=Span.order)):
-        task.append(span)
-        size += span.file.size
-        if size >= 16 * layout.task_events:  # A stored event takes about this many bytes.
-            yield task
-            task, size = [], 0
-    if task:
-        yield task
+    needed = kept.users.spans_of(np.flatnonzero(users.building), sorted(spans, key=Span.order))
+    return gathered(needed, _EVENT_BYTES * layout.task_events, lambda span: span.file.size)
 
 
 def past_by_user(

@@ -13,7 +13,7 @@ from pipeline.planning.spans import write_span
 from transforms.arrays import runs, stable_order
 from transforms.histories import Histories
 from transforms.storage import files
-from transforms.storage.manifest import FittedFeatures, Span, day_name
+from transforms.storage.manifest import FittedFeatures, Span, StoredDay, day_name
 from transforms.storage.store import Stored
 from transforms.storage.tfrecords import Windows, tfrecords
 
@@ -21,20 +21,10 @@ _SCALARS = ("user", "item", "seed_item", "time", "label", "repeat", "reward", "e
 
 
 @dataclass(frozen=True)
-class Shard:
-    file: Stored
-    day: int
-    examples: int
-    examples_hash: int
-    first_time: int
-    last_time: int
-
-
-@dataclass(frozen=True)
 class WrittenSpan:
     number: int
     span: Span
-    shards: list[Shard]
+    days: list[StoredDay]  # Its part of each, with one shard. The plan knows their `rows`.
 
 
 def write_days(
@@ -75,7 +65,7 @@ def _histories(part: Part, rows: pa.Table) -> Histories:
 
 def _write_shards(
     work: Work, span: int, rows: pa.Table, lists: dict[str, Windows]
-) -> Iterator[Shard]:
+) -> Iterator[StoredDay]:
     days, times, keys = (rows[name].to_numpy() for name in ("day", "time", "key"))
     chunks = tfrecords({name: rows[name].to_numpy() for name in _scalars(rows)}, lists)
     contents_by_day = (
@@ -92,6 +82,5 @@ def _write_shards(
                 file.write(content)
                 size += len(content)
         digest = int(np.sum(keys[start:stop]))
-        yield Shard(
-            Stored(name, size), day, stop - start, digest, int(times[start]), int(times[stop - 1])
-        )
+        first, last = int(times[start]), int(times[stop - 1])
+        yield StoredDay(day, 0, 0, stop - start, digest, first, last, (Stored(name, size),))

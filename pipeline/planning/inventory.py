@@ -23,7 +23,7 @@ class Inventory:
     sources: list[Source]
     paths: set[str]  # of the raw files that exist
     totals: Totals  # of the rows that are not superseded, withdrawn, stray or waiting
-    strays: Totals  # the days that lie far from all others
+    strays: set[int]  # the days that lie far from all others
     present: Present
     superseded: dict[int, int]  # by this run
     due: dict[int, float]  # the days to check, each with the share of it to sample
@@ -40,8 +40,8 @@ def take_inventory(
     set_aside.check_share(work, [s for s in sources if raw.get(s.path) and s.is_current])
     sources = without_renamed(sources, set(raw), base.expired_before)
     totals = in_use(sources, work)
-    stray = stray_days(rows_by_day(totals), log.max_gap_days)
-    strays = {day: totals.pop(day) for day in sorted(stray)}
+    strays = stray_days(rows_by_day(totals), log.max_gap_days)
+    totals = {day: total for day, total in totals.items() if day not in strays}
     if not totals and any(source.segments for source in sources):
         raise UserError("That would leave no event in the data set, so nothing was changed.")
     if not totals:

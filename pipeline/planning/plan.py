@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from configs.errors import UserError
-from pipeline.checks.holding import Verdicts, judge
+from pipeline.checks.holding import judge
 from pipeline.events.sources import without_renamed
 from pipeline.events.work import Work
 from pipeline.planning.inventory import Inventory
+from transforms.storage.decisions import Held
 from transforms.storage.events import Source, Totals, rows_by_day
 from transforms.storage.manifest import Manifest
 
@@ -39,7 +40,8 @@ class Layout:
 @dataclass(frozen=True)
 class Plan:
     inventory: Inventory
-    verdicts: Verdicts
+    held: dict[int, Held]  # by day
+    recent_items: pa.Array  # the item of each of the newest accepted events
     sources: list[Source]
     totals: Totals  # of each day of the data set
     expired_before: int
@@ -49,8 +51,8 @@ class Plan:
 def make_plan(inventory: Inventory, base: Manifest, sampled: list[pa.Table], work: Work) -> Plan:
     """Checks the new days, applies retention, and finds the first day that changed."""
     data = work.config.data
-    verdicts = judge(base, inventory.totals, inventory.due, inventory.present, sampled, work)
-    totals = {day: total for day, total in inventory.totals.items() if day not in verdicts.held}
+    held, recent = judge(base, inventory.totals, inventory.due, inventory.present, sampled, work)
+    totals = {day: total for day, total in inventory.totals.items() if day not in held}
     if not totals:
         raise UserError("Every day of the log is held. Let one in with `towerline accept`.")
     expired_before = -_FAR
@@ -72,7 +74,7 @@ def make_plan(inventory: Inventory, base: Manifest, sampled: list[pa.Table], wor
     layout = _layout(rows_by_day(totals), since, data.task_events, _event_types(base, sources))
     if inventory.present.waiting:
         layout = replace(layout, last_time=inventory.present.time)
-    return Plan(inventory, verdicts, sources, totals, expired_before, layout)
+    return Plan(inventory, held, recent, sources, totals, expired_before, layout)
 
 
 def task_size(rows: int, task_events: int) -> int:

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.checks import catalogue
 from pipeline.events.work import Work
 from pipeline.planning.plan import Layout, Plan
 from transforms import holdout
@@ -22,8 +21,8 @@ _SUMMARISED = ["user", "item", "seed_item", "day", "time", "label"]
 class Summary:
     """What a run needs to know of some days, without their events."""
 
-    user_days: Activity
-    item_days: Activity
+    users: Activity
+    items: Activity
     tail: Tail
     recent_items: pa.Array = field(default_factory=lambda: pa.array([], pa.large_string()))
 
@@ -37,48 +36,32 @@ class Summary:
     def merge(summaries: Iterable["Summary"]) -> "Summary":
         parts = list(summaries)
         return Summary(
-            Activity.merge(part.user_days for part in parts),
-            Activity.merge(part.item_days for part in parts),
+            Activity.merge(part.users for part in parts),
+            Activity.merge(part.items for part in parts),
             Tail.merge(part.tail for part in parts),
         )
-
-    @property
-    def users(self) -> np.ndarray:
-        """The identities that occur."""
-        return self.user_days.identity
-
-    @property
-    def items(self) -> np.ndarray:
-        """The identities that occur."""
-        return self.item_days.identity
-
-    def catalogue_fault(self, served: pa.Array, listed: pa.Array) -> str | None:
-        """Why a catalogue of the `listed` ids should not replace that of the `served` ones."""
-        return catalogue.fault(self.recent_items, served, listed)
 
 
 def summary_of_kept(plan: Plan, base: Manifest, spans: list[Span], work: Work) -> Summary:
     """Of the days that are kept. It reads their newest events only."""
     layout = plan.layout
-    spans = sorted(spans, key=lambda span: span.last_day, reverse=True)
     if base.activity:
-        stored = (
-            Activity.from_table(work.store.read(base.activity[t])) for t in ("users", "items")
+        users, items = (
+            Activity.read(work.store, base.activity[name]).within(layout.first_day, layout.since)
+            for name in ("users", "items")
         )
-        users, items = (each.within(layout.first_day, layout.since) for each in stored)
-    else:  # Format 1 stored none, and a damaged one is forgotten.
+    else:  # A first run has none, and a damaged one is forgotten.
         found = Summary.merge([])
         for span in spans:
             found = Summary.merge([found, Summary.of(work.store.read(span.file, _SUMMARISED))])
-        users, items = found.user_days, found.item_days
-    recent = plan.verdicts.recent_items[: 0 if work.accepts_catalogue else None]
-    return Summary(users, items, _tail(spans, work), recent)
+        users, items = found.users, found.items
+    return Summary(users, items, _tail(spans, work), plan.recent_items)
 
 
-def _tail(newest_first: list[Span], work: Work) -> Tail:
+def _tail(spans: list[Span], work: Work) -> Tail:
     """Stops at a day's end, once more events could no longer change the hold-outs."""
     tails, events, days = [], 0, set[int]()
-    for span in newest_first:
+    for span in sorted(spans, key=lambda span: span.last_day, reverse=True):
         if events >= holdout.DECISIVE_EVENTS and len(days) > 2 and span.last_day not in days:
             break
         time, label = (c.to_numpy() for c in work.store.read(span.file, ["time", "label"]).columns)

@@ -26,7 +26,7 @@ def unused(
     used = Counter(rows_by_day(in_use(sources, work)))
     superseded = rows([source for source in sources if source.state == "superseded"])
     withdrawn = rows(sources) - superseded - used
-    held = Counter({day: hold.rows for day, hold in plan.verdicts.held.items() if used[day]})
+    held = Counter({day: hold.rows for day, hold in plan.held.items() if used[day]})
     waiting = _waiting(plan)
     reasons = {
         set_aside.DUPLICATE: sum(day.rows - day.examples for day in days),

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pipeline.events import set_aside
 from pipeline.events.dislikes import gather_dislikes
 from pipeline.events.work import Work
-from pipeline.examples.shards import Shard, WrittenSpan
+from pipeline.examples.shards import WrittenSpan
 from pipeline.planning.inventory import source_order
 from pipeline.planning.plan import Plan
 from pipeline.planning.spans import Summary, kept_parts
@@ -21,7 +21,7 @@ def write_draft(
     plan: Plan,
     work: Work,
     base: Manifest,
-    sources: list[Source],
+    after_retention: list[Source] | None,
     written: list[WrittenSpan],
     kept: list[Span],
     duplicates: list[Span],
@@ -35,10 +35,10 @@ def write_draft(
     written = sorted(written, key=lambda part: part.number)
     built = _days(written, plan)
     days = [day for day in base.days if layout.first_day <= day.number < layout.since] + built
-    sources = sorted(sources, key=source_order)
+    sources = sorted(after_retention or plan.sources, key=source_order)
     rows_set_aside, taken_out = accounts.unused(plan, sources, days, base, work)
-    held = [each for day, each in plan.verdicts.held.items() if day >= plan.expired_before]
-    activity = {"users": summary.user_days, "items": summary.item_days}
+    held = [each for day, each in plan.held.items() if day >= plan.expired_before]
+    activity = {"users": summary.users, "items": summary.items}
     features = {"users": users.fitted, "items": items.fitted, "context": context}
     manifest = Manifest(
         run=work.run,
@@ -79,8 +79,8 @@ def write_draft(
         notes=items.notes + accounts.notes(plan, days, base, config.log.path),
     )
     if not base.run:
-        check_items_recur(manifest.rows_used, len(summary.items), config)
-    set_aside.write_list(work, manifest, plan.inventory.strays.keys())
+        check_items_recur(manifest.rows_used, len(summary.items.identity), config)
+    set_aside.write_list(work, manifest, plan.inventory.strays)
     manifest.write(work.draft)
 
 
@@ -94,20 +94,18 @@ def _held_catalogue(items: Grown, base: Manifest, work: Work) -> list[Held]:
 
 
 def _days(written: list[WrittenSpan], plan: Plan) -> list[StoredDay]:
-    by_day: dict[int, list[Shard]] = defaultdict(list)
-    for part in written:
-        for shard in part.shards:
-            by_day[shard.day].append(shard)
+    by_day: dict[int, list[StoredDay]] = defaultdict(list)
+    for part in (day for span in written for day in span.days):
+        by_day[part.number].append(part)
     return [
         StoredDay(
-            number=day,
-            rows=plan.totals[day][0],
-            rows_hash=plan.totals[day][1],
-            examples=sum(shard.examples for shard in shards),
-            examples_hash=sum(shard.examples_hash for shard in shards) % 2**64,
-            first_time=min(shard.first_time for shard in shards),
-            last_time=max(shard.last_time for shard in shards),
-            shards=tuple(shard.file for shard in shards),
+            day,
+            *plan.totals[day],
+            examples=sum(part.examples for part in parts),
+            examples_hash=sum(part.examples_hash for part in parts) % 2**64,
+            first_time=min(part.first_time for part in parts),
+            last_time=max(part.last_time for part in parts),
+            shards=tuple(part.shards[0] for part in parts),
         )
-        for day, shards in sorted(by_day.items())
+        for day, parts in sorted(by_day.items())
     ]

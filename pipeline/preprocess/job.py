@@ -25,7 +25,6 @@ from pipeline.preprocess.status import Changes
 from pipeline.tables.growth import GrowTable
 from transforms import holdout
 from transforms.reading import pieces
-from transforms.storage.manifest import FittedFeatures
 
 
 def build(pipeline: beam.Pipeline, changes: Changes) -> None:
@@ -88,15 +87,26 @@ def build(pipeline: beam.Pipeline, changes: Changes) -> None:
     days = built.parts | "By day" >> beam.GroupByKey()
     context = None
     if work.config.log.context:
-        fit = _FitContext(work, base.features.get("context"), boundaries)
+        from pipeline.tables.features import Fit  # Only features need TensorFlow.
+
+        fit = Fit(work, "context", base.features.get("context"), _rows_of_span, boundaries)
         context = AsSingleton(days | "Context" >> fit)
     written = days | "Write shards" >> beam.Map(shards.write_days, work, context)
+
+    after_retention = None
+    if work.config.data.retention_days:
+        after_retention = AsList(
+            plan
+            | "Sources" >> beam.FlatMap(lambda p: [(s, work, p.expired_before) for s in p.sources])
+            | "Share sources" >> _Share()
+            | "Expire" >> beam.MapTuple(segments.without_expired)
+        )
 
     _ = plan | "Write manifest" >> beam.Map(
         commit.write_draft,
         work,
         base=manifest,
-        sources=AsList(plan | "Expire" >> _Expire(work)),
+        after_retention=after_retention,
         written=AsList(written),
         kept=kept_spans,
         duplicates=AsList(built.duplicates),
@@ -126,7 +136,7 @@ def _Share(elements: beam.PCollection) -> beam.PCollection:
 
 
 def _stored_events(start: beam.Pipeline, changes: Changes) -> beam.PCollection:
-    """Reads the new and changed files, and yields a `Settled` for each path that the store has."""
+    """Reads the new and changed files, and yields a `FileHistory` for each stored path."""
     work, base = changes.work, changes.base
     read = (
         start
@@ -174,28 +184,8 @@ def _plan(
     return inventory | "Check and plan" >> beam.Map(make_plan, manifest, sampled, work)
 
 
-@beam.ptransform_fn
-def _Expire(plan: beam.PCollection, work: Work) -> beam.PCollection:
-    if not work.config.data.retention_days:
-        return plan | beam.FlatMap(lambda plan: plan.sources)
-    return (
-        plan
-        | beam.FlatMap(lambda plan: [(s, work, plan.expired_before) for s in plan.sources])
-        | _Share()
-        | beam.MapTuple(segments.without_expired)
-    )
-
-
-@beam.ptransform_fn
-def _FitContext(
-    days: beam.PCollection, work: Work, before: FittedFeatures | None, boundaries: AsSingleton
-) -> beam.PCollection:
-    from pipeline.tables.features import Fit  # Only features need TensorFlow.
-
-    def rows_of(span_parts: tuple[int, list[buckets.Part]]) -> pa.Table:
-        return pa.concat_tables(part.rows.open() for part in span_parts[1])
-
-    return days | "Fit" >> Fit(work, "context", before, rows_of, boundaries)
+def _rows_of_span(span_parts: tuple[int, list[buckets.Part]]) -> pa.Table:
+    return pa.concat_tables(part.rows.open() for part in span_parts[1])
 
 
 def _boundaries(summary: Summary, work: Work) -> tuple[int, int]:

@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from configs.config import Config
 from configs.errors import UserError
 from configs.sections.tables import Log
 from pipeline.preprocess.folder import unread
+from pipeline.preprocess.status import Changes
 from transforms.arrays import whole
 from transforms.reading import Piece, SourceFile, guests, read_log
 from transforms.reading.rules import check_whole_items
 from transforms.runtime.progress import say
-from transforms.storage.events import Segment, Source, rows_by_day
+from transforms.storage.events import Source, rows_by_day
 from transforms.storage.manifest import Manifest
 from transforms.storage.store import Store
 
@@ -26,37 +26,27 @@ _MOST_SEGMENTS, _MOST_ROWS = 32, 500_000  # of the new files
 _ENOUGH_ROWS = 100_000  # Earlier files fill a smaller sample up to this.
 
 
-def review(
-    config: Config,
-    last: Manifest | None,
-    draft: Manifest,
-    raw: list[SourceFile],
-    read: list[SourceFile],
-) -> Manifest | None:
+def review(draft: Manifest, changes: Changes, last: Manifest | None) -> Manifest | None:
     """Stops where the log was misread, or returns a manifest from which to run again.
 
-    Args:
-        config: the project.
-        last: the manifest that the run started from, if it is not the stored one.
-        draft: the manifest that it would publish.
-        raw: the log's files.
-        read: those of them that it has read.
+    `last` is the manifest that the run started from, if it is not the stored one.
     """
-    log, store, paths = config.log, Store(config.output), {file.path for file in read}
+    config, store = changes.work.config, changes.work.store
+    log, paths = config.log, {file.path for file in changes.unread}
     current = [source for source in draft.sources if source.is_current and source.is_used]
     new = [source for source in current if source.path in paths]
     if not any(source.segments for source in new):
         return None
     notes = _older_files_lack(log, new, current)
     sample = _sample(new, [source for source in current if source.path not in paths], store)
-    check_whole_items(log, whole(sample["item"]), _listed(config, draft))
+    check_whole_items(log, whole(sample["item"]), _listed(draft, store) if config.items else None)
     known = guests.remembered(log, draft.settings)
     if log.guests is None:
         found = guests.placeholders(whole(sample["user"]), whole(sample["time"]))
         if found := [name for name in found if name not in known]:  # Older events may hold those.
             last = last or Manifest.latest(config.output) or Manifest()
             settings = last.settings | guests.memory(log, [*known, *found])
-            sources = _to_read_again(last.sources, found, raw, store)
+            sources = _unread_where_named(last.sources, found, changes.raw, store)
             return last.model_copy(update={"settings": settings, "sources": sources})
         notes += [_about_guests(log, known)] if known else []
     for note in notes:
@@ -108,29 +98,23 @@ def _sample(new: list[Source], earlier: list[Source], store: Store) -> pa.Table:
         sorted((part for each in sources for part in each.segments), key=lambda p: -max(p.days))
         for sources in (new, earlier)
     )
-    step = 1 + max(len(fresh) // _MOST_SEGMENTS, sum(map(_size, fresh)) // _MOST_ROWS)
+    step = 1 + max(len(fresh) // _MOST_SEGMENTS, sum(s.rows for s in fresh) // _MOST_ROWS)
     chosen = fresh[::step]
     for segment in latest[:_MOST_SEGMENTS]:
-        if sum(map(_size, chosen)) < _ENOUGH_ROWS:
+        if sum(each.rows for each in chosen) < _ENOUGH_ROWS:
             chosen.append(segment)
     return pa.concat_tables(store.read(part.file, ["user", "item", "time"]) for part in chosen)
 
 
-def _size(segment: Segment) -> int:
-    return sum(rows_by_day(segment.days).values())
-
-
-def _listed(config: Config, draft: Manifest) -> pa.Array | None:
-    if not config.items:
-        return None
-    items = Store(config.output).read(draft.entities["items"].file, ["id", "active"])
+def _listed(draft: Manifest, store: Store) -> pa.Array:
+    items = store.read(draft.entities["items"].file, ["id", "active"])
     return whole(items["id"].filter(items["active"]))
 
 
-def _to_read_again(
+def _unread_where_named(
     sources: list[Source], found: Sequence[str], raw: list[SourceFile], store: Store
 ) -> list[Source]:
-    """With each file unread that was stored while these ids still passed for people."""
+    """Marks each file that has one of these users to be read again, this time as guests."""
     stamps = {file.path: (file.size, file.modified) for file in raw}
     result, kept = [], 0
     for source in sources:

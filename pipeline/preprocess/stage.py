@@ -11,7 +11,8 @@ from pipeline.preprocess.status import find_changes
 from pipeline.runner import beam_job, is_distributed
 from transforms import reading
 from transforms.runtime.progress import say
-from transforms.storage import files, manifest
+from transforms.storage import files
+from transforms.storage.manifest import Manifest
 from transforms.storage.store import Store
 
 
@@ -19,7 +20,7 @@ def preprocess(
     config: Config,
     beam_flags: Sequence[str] = (),
     read_log: bool = True,
-    amended: manifest.Manifest | None = None,
+    amended: Manifest | None = None,
     accepts_catalogue: bool = False,
 ) -> None:
     """Does only what is new. Until its last step, readers see the data set as it was.
@@ -32,10 +33,8 @@ def preprocess(
         accepts_catalogue: whether to use the catalogue unchecked.
     """
     changes, store = find_changes(config, read_log, amended), Store(config.output)
-    if (
-        not any(source.segments and source.is_used for source in changes.base.sources)
-        and not amended
-    ):
+    has_events = any(source.segments and source.is_used for source in changes.base.sources)
+    if not has_events and not amended:
         reading.check(config)
     if changes.has_leftovers or not changes.base.run:
         folder.sweep(store)
@@ -50,16 +49,16 @@ def preprocess(
             )
             job.build(pipeline, changes)
         # The launcher holds the lock, so it publishes: a job that outlives it changes nothing.
-        if draft := manifest.Manifest.read(changes.work.draft):  # A dry run writes none.
-            if read_log and (again := review(config, amended, draft, changes.raw, changes.unread)):
+        if draft := Manifest.read(changes.work.draft):  # A dry run writes none.
+            if read_log and (again := review(draft, changes, amended)):
                 return preprocess(config, beam_flags, read_log, again, accepts_catalogue)
-            files.rename([changes.work.draft], [files.join(config.output, manifest.NAME)])
+            files.rename([changes.work.draft], [Manifest.path(config.output)])
             _report(draft, store)
     finally:
         folder.sweep(store)
 
 
-def _report(new: manifest.Manifest, store: Store) -> None:
+def _report(new: Manifest, store: Store) -> None:
     users, items = (new.entities[name].count for name in ("users", "items"))
     superseded = f" and superseded {new.superseded:,}" if new.superseded else ""
     say(

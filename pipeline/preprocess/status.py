@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 from configs.config import Config
 from configs.errors import UserError
 from configs.section import changed_keys, fingerprint
-from pipeline.events import blocklist
+from pipeline.events.blocklist import Blocklist
 from pipeline.events.rewrites import moved
 from pipeline.events.sources import as_removed
-from pipeline.events.withdrawals import log_columns
 from pipeline.events.work import Work, entity_tables, features_of
 from pipeline.preprocess import folder
 from pipeline.preprocess.folder import started_again, unbuilt, unread, without_damage
@@ -44,8 +43,8 @@ def find_changes(config: Config, read_log: bool = True, last: Manifest | None = 
     """Compares the files and the config with `last`, which by default is the stored manifest."""
     store = Store(config.output)
     last = last or Manifest.latest(config.output) or Manifest()
-    erased = blocklist.Blocklist.read(store.path(blocklist.NAME)) or blocklist.Blocklist()
-    users = ["user", *log_columns(config.log, "user")]
+    erased = Blocklist.of(config.output)
+    users = ["user", *config.log.user_columns]
     withdrawals = tuple(erased.scrubbed_rule(each, users) for each in last.withdrawals)
     settings = _settings(config, erased) | guests.carried_over(config.log, last.settings)
     if rules := [each.where for each in withdrawals if each.where]:
@@ -73,7 +72,7 @@ def find_changes(config: Config, read_log: bool = True, last: Manifest | None = 
     return changes
 
 
-def _settings(config: Config, erased: blocklist.Blocklist) -> dict[str, str]:
+def _settings(config: Config, erased: Blocklist) -> dict[str, str]:
     """A fingerprint for each kind of work that a change would redo."""
     data = config.data
     vocabulary = (data.min_count, data.max_vocabulary, data.hash_buckets)
@@ -170,13 +169,13 @@ def _to_read_again(base: Manifest, raw: list[SourceFile]) -> Manifest:
         )
     same = {s.path: s for s in present.values() if stamps[s.path] == (s.size, s.modified)}
     settings = base.settings["log"]
-    shelved = [
+    superseded = [
         replace(s, state="superseded", withdrawn=False, settings=s.settings or settings)
         for s in base.sources
         if s.segments and s is not same.get(s.path)
     ]
     sources = [unread(same.get(path) or Source(path, 0, 0)) for path in stamps]
-    return started_again(base, shelved + sources)
+    return started_again(base, superseded + sources)
 
 
 def _find_unread(changes: Changes, read_log: bool) -> None:

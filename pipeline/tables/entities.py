@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.checks.holding import catalogue_fault
 from pipeline.events.shuffle import Chunk
 from pipeline.events.work import Work, entity_tables
 from pipeline.planning.spans import Summary
@@ -67,16 +68,16 @@ def grow(
     old = migrations.items_table(old, fitted.features if fitted else {})
     fresh = pa.concat_tables(chunk.open() for chunk in listed) if listed else BLANK[:0]
     known, held = whole(old["id"]), None
-    if name == "items" and listed and keeps_details:
-        held = kept.catalogue_fault(known.filter(whole(old["active"])), whole(fresh["id"]))
+    if name == "items" and listed and keeps_details and not work.accepts_catalogue:
+        served = known.filter(whole(old["active"]))
+        held = catalogue_fault(kept.recent_items, served, whole(fresh["id"]))
         listed, fresh = ([], BLANK[:0]) if held else (listed, fresh)
     if listed or not keeps_details:
         old = old.select(BLANK.column_names)  # Only items that are listed now have attributes.
     expires = name == "users" and work.config.data.retention_days
     if expires:  # Under retention, a user is known only while they have an event.
-        fresh = fresh.filter(
-            positions_in(fresh["id"], distinct([named, known.take(kept.users)])) >= 0
-        )
+        with_events = distinct([named, known.take(kept.users.identity)])
+        fresh = fresh.filter(positions_in(fresh["id"], with_events) >= 0)
     met = distinct([named, fresh["id"]])
     ids = pa.concat_arrays([known, met.filter(positions_in(met, known) < 0).sort()])
 
@@ -88,7 +89,7 @@ def grow(
     if name == "users":
         erased = work.blocklist.holds(ids)
         if expires:
-            erased |= ~building & ~np.isin(np.arange(len(ids)), kept.users)
+            erased |= ~building & ~np.isin(np.arange(len(ids)), kept.users.identity)
         ids, origin[erased] = pc.if_else(erased, "", ids), 0
     rows = pa.concat_tables([BLANK, old, fresh], promote_options="default")
     rows = rows.take(origin).set_column(0, "id", ids)
@@ -96,7 +97,7 @@ def grow(
     notes = []
     if name == "items":
         in_log = building.copy()
-        in_log[kept.items] = True
+        in_log[kept.items.identity] = True
         active = origin > len(old) if listed else rows["active"].to_numpy() if table else in_log
         rows = rows.drop_columns("active").append_column("active", [active])
         notes = _compare_with_log(ids, active, in_log, table.path) if table else []

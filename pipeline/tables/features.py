@@ -19,8 +19,7 @@ from configs.errors import UserError
 from configs.sections.tables import Feature
 from pipeline.events.work import Work, features_of
 from transforms.arrays import positions_in, whole
-from transforms.features.graph import Vocabulary, load_graph
-from transforms.features.inputs import OTHER_LENGTH, Tensors, graph_inputs
+from transforms.features.graph import OTHER_LENGTH, Tensors, Vocabulary, graph_inputs, load_graph
 from transforms.features.preprocessing import needs_statistics, preprocessing_fn
 from transforms.storage.manifest import FittedFeatures
 from transforms.storage.store import read_table

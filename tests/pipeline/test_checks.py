@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from pipeline.checks import catalogue
 from pipeline.checks.days import Standard
+from pipeline.checks.holding import catalogue_fault
 from pipeline.checks.measures import Traffic
 from pipeline.checks.verdicts import faulty_days
 
@@ -144,7 +144,7 @@ def test_a_bot_before_the_first_day_is_held():
 def test_one_bad_day_sets_no_standard_unless_a_person_accepted_it():
     days = [*WEEKS, bot(14), bot(15)]
     assert set(faulty_days(IDS, days, {15})) == {15}
-    assert not faulty_days(IDS, days, {15}, vouched={14})
+    assert not faulty_days(IDS, days, {15}, accepted={14})
 
 
 def test_small_integers_as_both_ids_are_not_taken_for_swapped():
@@ -174,6 +174,6 @@ def test_one_busy_person_is_an_ordinary_day_of_a_sparse_log():
 
 def test_a_catalogue_is_judged_by_the_traffic_that_it_drops():
     recent, served = IDS.take(day(0, 2000).items), IDS[:ITEMS]
-    assert "drops 285 of the 300 items" in catalogue.fault(recent, served, IDS[:15])
-    assert catalogue.fault(recent, served, IDS[:150]) is None  # Half the rows, but few events.
-    assert catalogue.fault(recent, IDS[1:ITEMS:2], IDS[:ITEMS:2]) is None  # Others took over.
+    assert "drops 285 of the 300 items" in catalogue_fault(recent, served, IDS[:15])
+    assert catalogue_fault(recent, served, IDS[:150]) is None  # Half the rows, but few events.
+    assert catalogue_fault(recent, IDS[1:ITEMS:2], IDS[:ITEMS:2]) is None  # Others took over.

@@ -6,7 +6,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from configs.sections.tables import Feature
-from transforms.features.inputs import OTHER_LENGTH, Tensors, input_keys
+from transforms.features.graph import OTHER_LENGTH, Tensors, input_keys
 
 QUANTILES = 16
 COMPONENTS = 32  # of a vector

@@ -27,6 +27,10 @@ class Segment:
     lacks: tuple[str, ...] = ()  # the config's columns that the file did not have yet
 
     @property
+    def rows(self) -> int:
+        return sum(rows for rows, _ in self.days.values())
+
+    @property
     def events(self) -> Totals:
         """`days` without the dislikes, which count among the rows that were set aside."""
         return added_up([self.days], [self.disliked]) if self.disliked else self.days
