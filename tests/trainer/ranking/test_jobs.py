@@ -10,7 +10,6 @@ from trainer.ranking.exact import ranks, recall
 from trainer.ranking.offline import OfflineRanker
 from trainer.records.training import TrainingRecord
 from trainer.training.learner import Learner
-from transforms.dataset import Dataset
 
 NEWS = {"events": 24_000, "users": 600, "items": 600, "days": 9, "topics": 8, "half_life": 3}
 
@@ -79,12 +78,3 @@ def test_news_without_clicks_leads_and_a_filling_day_is_learned_every_quarter_ho
         assert record.parent == last.fingerprint and record.curve[-1].phase == "update"
         assert record.learned_until == so_far.timestamp.max().value // 1000 + 1
     assert second_stage(record) is not None
-
-
-def test_without_a_catalogue_later_events_do_not_reveal_an_item(tmp_path):
-    simulate(tmp_path, **NEWS | {"events": 8000}, loyalty=0.9)
-    config, record = trained(tmp_path, "items=null")
-    snapshot = record.snapshot()
-    earlier = Dataset.open(config.output).interactions(until=snapshot.since).item
-    assert not np.isin(snapshot.queries.item, earlier).all()
-    assert np.isin(snapshot.lists, [-1, *earlier]).all()

@@ -101,6 +101,13 @@ def test_held_out_days_are_learned_only_after_they_are_scored(first_run):
     assert passes[-1].max() >= dataset.days[-1].first_time
 
 
+def test_without_a_catalogue_later_events_do_not_reveal_an_item(trained):
+    snapshot = record_of(trained).snapshot()
+    earlier = Dataset.open(str(trained / "run")).interactions(until=snapshot.since).item
+    assert not np.isin(snapshot.queries.item, earlier).all()
+    assert np.isin(snapshot.lists, [-1, *earlier]).all()
+
+
 def test_a_killed_run_resumes_and_ends_with_the_same_weights(trained, folder, monkeypatch):
     shutil.rmtree(folder / "run" / "checkpoints")
     monkeypatch.setattr(epochs, "SAVE_EVERY_SECONDS", -1)
