@@ -34,6 +34,7 @@ def refused(copied_run):
             export(config)
         assert os.listdir(versions.base_path(config.output)) == ["1"]
         assert export_pending(config) and reason in refusal(config)
+        assert "does not run" not in refusal(config)
         assert export_pending(copied_run) is refusal(copied_run) is None
 
     return check

@@ -51,6 +51,8 @@ def check(folder: str, expected: Expected, target_recall: float) -> Checked:
         with ThreadPoolExecutor() as threads:  # Each signature's graph takes a while to prepare.
             list(threads.map(model.call, *zip(*warmup.read(folder), strict=True)))
         recall = _check_answers(model, expected, target_recall)
+    except PublishRefused:  # It ran, and its answers were wrong.
+        raise
     except (UserError, tf.errors.OpError) as error:
         raise PublishRefused(f"the saved model does not run: {error.__cause__ or error}") from error
     batch = expected.requests[0]
