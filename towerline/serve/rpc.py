@@ -21,7 +21,14 @@ from towerline.serve.manager import Manager, NotFound
 from towerline.serve.version import DEFAULT_SIGNATURE, MAX_BYTES, Servable, check_size
 
 # Serving answers in these typed fields, which clients read, and not in `tensor_content`.
-_FIELDS = {tf.string: "string_val", tf.float32: "float_val", tf.int32: "int_val"}
+_FIELDS = {
+    tf.string: "string_val",
+    tf.bool: "bool_val",
+    tf.int32: "int_val",
+    tf.int64: "int64_val",
+    tf.float32: "float_val",
+    tf.float64: "double_val",
+}
 MAX_MESSAGE = 2000
 """An error's text travels in a header, and clients drop headers of over 8 KB."""
 

@@ -9,6 +9,7 @@ from tensorflow_serving.apis.model_service_pb2_grpc import ModelServiceStub
 from tensorflow_serving.apis.predict_pb2 import PredictRequest
 from tensorflow_serving.apis.prediction_service_pb2_grpc import PredictionServiceStub
 
+from towerline.serve import rpc
 from towerline.serve.version import MAX_BYTES
 
 MODEL = {"name": "towerline"}
@@ -63,6 +64,14 @@ def test_a_bad_request_is_told_why(channel, changes, code, reason):
     with pytest.raises(grpc.RpcError) as refused:
         PredictionServiceStub(channel).Predict(request(**changes))
     assert refused.value.code() == code and reason in refused.value.details()
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int32, np.int64, np.float32, np.float64])
+def test_an_output_of_any_plain_type_is_sent_in_its_field(dtype):
+    tensor, output = TensorProto(), np.array([[1, 0], [0, 1]], dtype)
+    rpc._fill(tensor, output)
+    assert not tensor.tensor_content
+    np.testing.assert_array_equal(tf.make_ndarray(tensor), output, strict=True)
 
 
 def test_repeated_values_are_taken_up_to_the_size_of_a_request(channel):
