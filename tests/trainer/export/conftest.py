@@ -14,9 +14,15 @@ def model(finished_run):
 
 
 @pytest.fixture(scope="session")
-def small_run(tmp_path_factory):
-    """Twelve items with no features, whose exports are quick. Nine users, one with no events."""
-    folder = tmp_path_factory.mktemp("shop")
+def small_run(built_once):
+    """Twelve items with no features, whose exports are quick. Nine users, one with no events.
+
+    Both workers share it, so copy its output before you use it.
+    """
+    return small_config(built_once("small run", run_small_shop))
+
+
+def run_small_shop(folder):
     items = ["=HYPERLINK(1)", "007", *(f"item {n}" for n in range(10))]
     users = ["@admin", "gone", *(f"u{n}" for n in range(6))]
     events = [
@@ -27,7 +33,13 @@ def small_run(tmp_path_factory):
     pd.DataFrame(events, columns=["user", "item", "time"]).to_csv(folder / "log.csv", index=False)
     pd.DataFrame({"id": items, "name": [f"+{item}" for item in items]}).to_csv(folder / "items.csv")
     pd.DataFrame({"id": [*users, "idle"]}).to_csv(folder / "users.csv")
-    config = Config.model_validate(
+    config = small_config(folder)
+    towerline.preprocess(config), towerline.train(config)
+    export(config)
+
+
+def small_config(folder):
+    return Config.model_validate(
         {
             "log": {
                 "path": str(folder / "log.csv"),
@@ -41,6 +53,3 @@ def small_run(tmp_path_factory):
             "output": str(folder / "run"),
         }
     )
-    towerline.preprocess(config), towerline.train(config)
-    export(config)
-    return config
