@@ -32,7 +32,8 @@ def site(tmp_path_factory):
 
 def test_an_item_with_no_events_is_placed_by_its_vector(site):
     config, world, vectors = site
-    towerline.run(config)
+    towerline.train(config)
+    towerline.export(config)
     recommender = towerline.Recommender.load(config)
     known = [recommender.embed_item(f"i{n}", {"embedding": [*vectors[n]]}) for n in range(1, 41)]
     for n in range(ITEMS, ITEMS + 8):
