@@ -80,7 +80,8 @@ def against_peer(folder: Path, peer: Path, new_days: int, quick: bool) -> None:
 
 def recall(dataset: Dataset, week: list[str], version: str) -> float:
     """Each query brings its user's whole past, and asks for an item that is new to them."""
-    from transforms.served import Served, as_ids, padded
+    from trainer.export.requests import as_ids, padded
+    from transforms.served import Served
 
     days = [day for day in dataset.days if day.name in week]
     queries = held_out(dataset, days[0].first_time, days[-1].last_time + 1, True, QUERIES, seed=0)

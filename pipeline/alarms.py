@@ -11,7 +11,7 @@ from configs.errors import DataHeld, PublishRefused
 from transforms.reading import day_of
 from transforms.runtime.progress import say
 from transforms.storage import files
-from transforms.storage.decisions import Held
+from transforms.storage.events import Held
 from transforms.storage.manifest import Manifest, day_name
 from transforms.storage.records import Record
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 from google.protobuf.text_encoding import CUnescape
@@ -102,18 +101,3 @@ def dense(rows: Sequence[Any] | np.ndarray, spec: tf.TensorSpec) -> np.ndarray:
     for cells, row in zip(array, rows, strict=True):
         cells[: len(row)] = row
     return array
-
-
-def padded(splits: np.ndarray, identities: np.ndarray) -> np.ndarray:
-    """Ragged rows as one array [rows, ?], padded with -1."""
-    lengths = np.diff(splits)
-    array = np.full((len(lengths), max(1, lengths.max())), -1, np.int32)
-    array[np.arange(array.shape[1]) < lengths[:, None]] = identities
-    return array
-
-
-def as_ids(known: pa.Array, identities: np.ndarray) -> np.ndarray:
-    """Bytes in an array of the same shape, empty for -1."""
-    flat = identities.ravel()
-    ids = known.take(pa.array(flat, mask=flat < 0)).fill_null("").cast(pa.large_binary())
-    return ids.to_numpy(zero_copy_only=False).reshape(identities.shape)

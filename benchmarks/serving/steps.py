@@ -16,12 +16,13 @@ from benchmarks.serving import model
 from benchmarks.timing import median_seconds, table
 from trainer.export import stage
 from trainer.export.model.users import StoredPasts
+from trainer.export.requests import as_ids, padded
 from trainer.model.frozen import FrozenTowers, load_model
 from trainer.ops.top import exact_top
 from trainer.ranking.context import OWN_EVENTS
 from trainer.records.export import Export
 from transforms.dataset import Dataset
-from transforms.served import Served, as_ids, padded
+from transforms.served import Served
 from transforms.storage import versions
 
 SAMPLED_USERS = 2048

@@ -14,8 +14,7 @@ from pipeline.checks.present import Clock, Present
 from pipeline.checks.verdicts import faulty_days
 from pipeline.events.work import Work
 from transforms.arrays import positions_in
-from transforms.storage.decisions import Held
-from transforms.storage.events import Totals
+from transforms.storage.events import Held, Totals
 from transforms.storage.manifest import Manifest, day_name
 
 MATERIAL = 0.1  # the share of an older day that must be new for it to be checked again

@@ -16,7 +16,7 @@ from transforms.hashing import hash_column
 from transforms.reading.formats.cells import plain
 from transforms.reading.values import matches
 from transforms.storage import files
-from transforms.storage.decisions import Withdrawal
+from transforms.storage.events import Withdrawal
 from transforms.storage.records import Record
 
 # Between the cells of a row that could not be read: with and without what an id itself may hold.

@@ -12,7 +12,7 @@ from transforms.arrays import whole
 from transforms.reading.formats.cells import Cells, plain
 from transforms.reading.rows import RowReader
 from transforms.reading.times import TimeColumn
-from transforms.storage.decisions import Withdrawal
+from transforms.storage.events import Withdrawal
 
 _ROLES = ("user", "item", "seed_item", "session", "time", "reward", "label", "event")
 

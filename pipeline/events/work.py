@@ -7,7 +7,7 @@ from configs.config import Config
 from configs.section import fingerprint
 from configs.sections.tables import Feature, Users
 from pipeline.events.blocklist import Blocklist
-from transforms.storage.decisions import Withdrawal
+from transforms.storage.events import Withdrawal
 from transforms.storage.store import Store
 
 

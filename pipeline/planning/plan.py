@@ -11,8 +11,7 @@ from pipeline.checks.holding import judge
 from pipeline.events.sources import without_renamed
 from pipeline.events.work import Work
 from pipeline.planning.inventory import Inventory
-from transforms.storage.decisions import Held
-from transforms.storage.events import Source, Totals, rows_by_day
+from transforms.storage.events import Held, Source, Totals, rows_by_day
 from transforms.storage.manifest import Manifest
 
 MOST_EVENT_TYPES = 1000

@@ -12,8 +12,7 @@ from pipeline.planning.spans import Summary, kept_parts
 from pipeline.preprocess import accounts
 from pipeline.tables.entities import Grown
 from transforms.reading import check_items_recur
-from transforms.storage.decisions import CATALOGUE, Held
-from transforms.storage.events import Source, rows_by_day
+from transforms.storage.events import CATALOGUE, Held, Source, rows_by_day
 from transforms.storage.manifest import FittedFeatures, Manifest, Span, StoredDay
 
 

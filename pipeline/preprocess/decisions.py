@@ -15,8 +15,7 @@ from pipeline.events.withdrawals import stored_column
 from pipeline.preprocess.stage import preprocess
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
-from transforms.storage.decisions import CATALOGUE, Held, Withdrawal
-from transforms.storage.events import Source
+from transforms.storage.events import CATALOGUE, Held, Source, Withdrawal
 from transforms.storage.manifest import Manifest, day_name
 
 

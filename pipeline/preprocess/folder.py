@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from configs.errors import UserError
 from transforms.storage import files
-from transforms.storage.decisions import CATALOGUE
-from transforms.storage.events import UNREAD, Source
+from transforms.storage.events import CATALOGUE, UNREAD, Source
 from transforms.storage.manifest import Manifest, StoredDay
 from transforms.storage.store import Store
 

@@ -12,7 +12,7 @@ from pipeline import alarms
 from towerline.operations.work import StageRunner, session
 from trainer.records.export import Export, Refusal
 from transforms.storage import versions
-from transforms.storage.decisions import Held
+from transforms.storage.events import Held
 from transforms.storage.manifest import Manifest
 
 DAY = 86_400 * 10**6

@@ -118,7 +118,7 @@ def backtest(config: Config, cutoff: Cutoff, test: TestFile) -> Evaluation:
 
 def tried(config: Config, data: Split) -> tuple[Snapshot, Trial, float]:
     """What a model trained from scratch makes of the queries, and the seconds that it trained."""
-    from trainer.training.fitting import score
+    from trainer.training.ranker import score
     from trainer.training.stage import trained
 
     with temporary.folder() as scratch:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from trainer.inputs.queries import Queries, held_out
 from transforms.arrays import windows
 from transforms.columns import Bags
 from transforms.dataset import Dataset
 from transforms.pasts import Pasts
-from transforms.served import as_ids, padded
 from transforms.version import Inputs, named_pasts, request
 
 TUNING_SHARE = 0.75
@@ -67,3 +67,18 @@ def _as_sent(queries: Queries) -> Queries:
         past_items=queries.past_items[kept],
         past_types=None if queries.past_types is None else queries.past_types[kept],
     )
+
+
+def padded(splits: np.ndarray, identities: np.ndarray) -> np.ndarray:
+    """Ragged rows as one array [rows, ?], padded with -1."""
+    lengths = np.diff(splits)
+    array = np.full((len(lengths), max(1, lengths.max())), -1, np.int32)
+    array[np.arange(array.shape[1]) < lengths[:, None]] = identities
+    return array
+
+
+def as_ids(known: pa.Array, identities: np.ndarray) -> np.ndarray:
+    """Bytes in an array of the same shape, empty for -1."""
+    flat = identities.ravel()
+    ids = known.take(pa.array(flat, mask=flat < 0)).fill_null("").cast(pa.large_binary())
+    return ids.to_numpy(zero_copy_only=False).reshape(identities.shape)

@@ -37,7 +37,7 @@ class FirstStage(NamedTuple):
     on_offer: np.ndarray  # marks the items that may be candidates
 
 
-class _Chunk(NamedTuple):
+class _Pools(NamedTuple):
     """Some of the queries, and what the search found for them."""
 
     query: Query
@@ -65,12 +65,12 @@ class OfflineRanker:
     def examples(self, first: FirstStage, tables: Tables, targets: csr_array) -> list[Examples]:
         """Of the queries that have any of their `targets` among the candidates."""
 
-        def sampled(rows: np.ndarray, chunk: _Chunk) -> Examples:
-            found = self._run(_candidates, tables, chunk).numpy()
+        def sampled(rows: np.ndarray, pools: _Pools) -> Examples:
+            found = self._run(_candidates, tables, pools).numpy()
             chosen = targets[rows[:, None], found].toarray() * (found >= 0)
             rng = np.random.default_rng([self._seed, 4, rows[0]])
             items, offsets, taken = sample(found, chosen, rng)
-            signals = self._run(_signals, tables, chunk, tf.constant(items)).numpy()
+            signals = self._run(_signals, tables, pools, tf.constant(items)).numpy()
             return Examples(signals, offsets, taken).take(chosen.any(1))
 
         return self._by_chunk(first, SecondStage(self._scorer, tables).pool_size, sampled)
@@ -80,10 +80,10 @@ class OfflineRanker:
         depth = min(depth, len(first.on_offer))
         pool_size = SecondStage(self._scorer, tables).pool_size
 
-        def ranked(_: np.ndarray, chunk: _Chunk) -> np.ndarray:
-            found = self._run(_ranked, tables, chunk, tf.constant(depth))
+        def ranked(_: np.ndarray, pools: _Pools) -> np.ndarray:
+            found = self._run(_ranked, tables, pools, tf.constant(depth))
             if depth > pool_size:
-                found, _ = first_k(followed(found, chunk.best), chunk.constraints(depth))
+                found, _ = first_k(followed(found, pools.best), pools.constraints(depth))
             return found.items.numpy()
 
         # The events of a basket ask the same question.
@@ -95,7 +95,7 @@ class OfflineRanker:
         return np.concatenate([np.zeros((0, depth), np.int32), *parts])[same]
 
     def _by_chunk(
-        self, first: FirstStage, count: int, work: Callable[[np.ndarray, _Chunk], T]
+        self, first: FirstStage, count: int, work: Callable[[np.ndarray, _Pools], T]
     ) -> list[T]:
         """Calls `work` with some queries' rows, once their best `count` items are found."""
         queries, items = first.queries, len(first.on_offer)
@@ -114,8 +114,8 @@ class OfflineRanker:
             top = best_of_rows(scores, count).astype(np.int32)
             own = np.take_along_axis(scores, top, 1)
             best = Found(tf.constant(np.where(own > -np.inf, top, NOBODY)), tf.constant(own))
-            chunk = _Chunk(query.take(rows), listing, best, tf.constant(scores > -np.inf))
-            return work(rows, chunk)
+            pools = _Pools(query.take(rows), listing, best, tf.constant(scores > -np.inf))
+            return work(rows, pools)
 
         with blas_threads() as (threads, _):
             return list(threads.map(searched, range(0, len(queries), size)))
@@ -142,17 +142,17 @@ def as_query(queries: Queries, vectors: np.ndarray, has_seed_item: bool) -> Quer
     return Query(tf.constant(vectors), history, seed_item)
 
 
-def _ranked(stage: SecondStage, chunk: _Chunk, k: tf.Tensor) -> Found:
-    return rank(stage, chunk.query, chunk.pool(stage.pool_size), chunk.constraints(k), k)
+def _ranked(stage: SecondStage, pools: _Pools, k: tf.Tensor) -> Found:
+    return rank(stage, pools.query, pools.pool(stage.pool_size), pools.constraints(k), k)
 
 
-def _candidates(stage: SecondStage, chunk: _Chunk) -> tf.Tensor:
-    items = candidates(stage.context(chunk.query, chunk.listing), chunk.pool(stage.pool_size))
-    return allowed(Found(items, tf.zeros_like(items, tf.float32)), chunk.constraints(0))
+def _candidates(stage: SecondStage, pools: _Pools) -> tf.Tensor:
+    items = candidates(stage.context(pools.query, pools.listing), pools.pool(stage.pool_size))
+    return allowed(Found(items, tf.zeros_like(items, tf.float32)), pools.constraints(0))
 
 
-def _signals(stage: SecondStage, chunk: _Chunk, items: tf.Tensor) -> tf.Tensor:
-    context = stage.context(chunk.query, chunk.listing)
+def _signals(stage: SecondStage, pools: _Pools, items: tf.Tensor) -> tf.Tensor:
+    context = stage.context(pools.query, pools.listing)
     return tf.cast(signals_of(context, items, stage.scorer.names), tf.float16)
 
 

@@ -3,7 +3,9 @@
 from functools import cached_property, lru_cache
 
 import numpy as np
+import tensorflow as tf
 
+from configs.config import Config
 from trainer.inputs.queries import Queries
 from trainer.model.weights import read_weights, stamped
 from trainer.ranking.context import LogTraits
@@ -15,7 +17,10 @@ from trainer.ranking.scorer import Scorer
 from trainer.ranking.tables import Tables, item_columns, kinds_of, tables_of
 from trainer.records.snapshot import Snapshot, Trial
 from trainer.records.training import TrainingRecord
+from trainer.training.distribution import Cluster
 from trainer.training.learner import Learner
+from trainer.training.monitor import Monitor
+from transforms.dataset import Dataset
 from transforms.storage.arrays import Arrays, prefixed, within
 
 BASKET_EVENTS = 30  # events sampled for each query wanted, as a basket is one query
@@ -107,3 +112,20 @@ class Ranker:
 
     def _tables(self) -> Tables:
         return self._tables_at(self.learner.counts.until)
+
+
+def score(
+    config: Config, dataset: Dataset, record: TrainingRecord, queries: Queries
+) -> tuple[Snapshot, Trial]:
+    """How a checkpoint ranks queries. It neither learns nor counts anything after its own end."""
+    ranker = alone(dataset, record)
+    ranker.learner.count_until(record.learned_until)
+    depth = max(config.evaluate.k)
+    return ranker.snapshot(queries, record.learned_until, depth, record.frequencies())
+
+
+def alone(dataset: Dataset, record: TrainingRecord) -> Ranker:
+    """A checkpoint's model, in this process and with no curves."""
+    here, settled = Cluster(tf.distribute.get_strategy()), record.settled(dataset)
+    learner = Learner(dataset, record.settings, record.has_seed_item, here, Monitor(None), settled)
+    return Ranker(learner, record)

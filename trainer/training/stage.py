@@ -1,21 +1,28 @@
 """The training stage: from the data set, and a checkpoint where one fits, to a new checkpoint."""
 
+from contextlib import closing, nullcontext
+
 from configs.config import Config
 from configs.errors import UserError
 from configs.section import fingerprint
+from trainer.ops.runtime import unoptimised
 from trainer.records import checkpoints
 from trainer.records.changes import apart_from_stock, days_after_erasure
 from trainer.records.snapshot import Snapshot, Trial, packed
 from trainer.records.training import Rollback, TrainingRecord, part_path
-from trainer.settings import config_fingerprint
+from trainer.settings import choose, config_fingerprint
 from trainer.status import has_learned, training_start
 from trainer.training import schedules
 from trainer.training.distribution import cluster
-from trainer.training.fitting import alone, fit
-from trainer.training.ranker import Ranker
+from trainer.training.learner import Learner
+from trainer.training.monitor import Monitor
+from trainer.training.ranker import Ranker, alone
 from transforms.dataset import Dataset
 from transforms.runtime.progress import say
+from transforms.storage import files
 from transforms.storage.arrays import Arrays, write_arrays
+
+SHORT_UPDATE = 50_000  # events
 
 
 def train(config: Config) -> None:
@@ -97,3 +104,31 @@ def _parts(ranker: Ranker, snapshot: Snapshot, trial: Trial) -> dict[str, Arrays
 def _written(output: str, name: str, parts: dict[str, Arrays]) -> dict[str, int]:
     """Writes a checkpoint's files, and returns their sizes."""
     return {part: write_arrays(part_path(output, name, part), parts[part]) for part in parts}
+
+
+def fit(
+    config: Config, dataset: Dataset, last: TrainingRecord | None, name: str
+) -> tuple[Ranker, schedules.Trained]:
+    """Updates `last`, or starts afresh.
+
+    `name` marks the run's TensorBoard folder, and the file from which a killed run resumes.
+    """
+    trainers = cluster()
+    settings = last.settings if last else choose(config, dataset)
+    board = files.join(config.output, "tensorboard", name) if trainers.is_chief else None
+    with closing(Monitor(board, last.curve if last else ())) as monitor:
+        has_seed_item = config.log.seed_item is not None
+        settled = last.settled(dataset) if last else None
+        ranker = Ranker(Learner(dataset, settings, has_seed_item, trainers, monitor, settled), last)
+        if last is None:
+            saved = part_path(config.output, name, "progress")
+            outcome = schedules.first_run(ranker, config.evaluate, saved, trainers.is_chief)
+        else:
+            learned = sum(examples for examples, _ in last.days.values())
+            is_short = ranker.learner.counts.timeline.events - learned < SHORT_UPDATE
+            with unoptimised() if is_short else nullcontext():
+                outcome = schedules.update(ranker, last, config.evaluate)
+        if settings.rescore:
+            left_out = "left out, as it has not yet helped on this log"
+            monitor.say(f"the second stage is {'in use' if ranker.scorer.helps else left_out}")
+    return ranker, outcome

@@ -1,4 +1,7 @@
-"""What the event store holds of each raw file. Days are numbered from 1970-01-01."""
+"""What the event store holds of each raw file, and what of that is kept out of the data set.
+
+Days are numbered from 1970-01-01.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -13,6 +16,7 @@ Totals = dict[int, tuple[int, int]]
 UNREAD = -1  # The size of a source whose file must be read again.
 
 State = Literal["current", "earlier", "unfinished", "superseded"]
+CATALOGUE = "catalogue"
 
 
 @dataclass(frozen=True)
@@ -114,3 +118,33 @@ def added_up(plus: Iterable[Totals], minus: Iterable[Totals] = ()) -> Totals:
 
 def rows_by_day(totals: Totals) -> dict[int, int]:
     return {day: rows for day, (rows, _) in totals.items()}
+
+
+@dataclass(frozen=True)
+class Held:
+    """A day or a catalogue that waits for `towerline accept`, or to be mended."""
+
+    name: str  # a date, or "catalogue"
+    reasons: tuple[str, ...]
+    rows: int = 0
+    rows_hash: int = 0  # of the day as it was last checked
+    run: str = ""  # whose check began the hold. Empty where a rollback did.
+
+    @property
+    def by_check(self) -> bool:
+        return bool(self.run)
+
+    def __str__(self) -> str:
+        what = "The catalogue" if self.name == CATALOGUE else f"{self.name} ({self.rows:,} events)"
+        return f"{what} is held. {' '.join(self.reasons)}"
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    """A standing rule that takes out a day, or the events that meet all the conditions."""
+
+    day: str = ""
+    where: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"day {self.day}" if self.day else f"where {' and '.join(self.where)}"

@@ -14,8 +14,7 @@ from typing import Any, ClassVar, Self
 from configs.section import fingerprint
 from configs.sections.tables import Feature
 from transforms.storage import files, migrations
-from transforms.storage.decisions import Held, Withdrawal
-from transforms.storage.events import Rejects, Source, StoredDislikes
+from transforms.storage.events import Held, Rejects, Source, StoredDislikes, Withdrawal
 from transforms.storage.records import Record
 from transforms.storage.store import Stored
 

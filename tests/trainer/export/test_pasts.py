@@ -16,11 +16,12 @@ from configs.errors import UserError
 from configs.sections.serving import Publish
 from trainer.export.assembly import second_stage
 from trainer.export.model.users import StoredPasts
+from trainer.export.requests import as_ids, padded
 from trainer.export.stage import export
 from trainer.ranking.context import OWN_EVENTS
 from trainer.records.training import TrainingRecord
 from transforms.dataset import Dataset
-from transforms.served import Served, as_ids, padded
+from transforms.served import Served
 from transforms.storage import versions
 
 LATEST = 3

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from trainer.export.index.exact import Vectors
 from trainer.export.release.expected import exact_lists
+from trainer.export.requests import padded
 from trainer.inputs.queries import Queries
 from trainer.ranking.context import SOURCES, Listing, LogTraits
 from trainer.ranking.offline import FirstStage, OfflineRanker, as_query
@@ -16,7 +17,6 @@ from trainer.ranking.scorer import Scorer, SecondStage
 from trainer.ranking.signals import signals_of
 from trainer.ranking.tables import ITEM_SIGNALS, KINDS, tables_of
 from transforms.cooccurrence.neighbours import Neighbours
-from transforms.served import padded
 
 ITEMS, QUERIES, POOL = 1200, 40, 400
 

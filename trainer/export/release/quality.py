@@ -21,7 +21,7 @@ from configs.errors import PublishRefused, UserError
 from trainer.evaluation.stage import model_ranks
 from trainer.export.release import gate, pairs
 from trainer.export.release.pairs import MIN_QUERIES, MIN_USERS, Pairs
-from trainer.export.requests import as_requests
+from trainer.export.requests import as_ids, as_requests
 from trainer.inputs.queries import Queries, held_out
 from trainer.ranking.exact import DEPTH, ranks_in, recall
 from trainer.records import checkpoints
@@ -30,9 +30,9 @@ from trainer.records.evaluation import MODEL
 from trainer.records.export import Evidence, Export, Quality, Refusal
 from trainer.records.snapshot import Trial
 from trainer.records.training import TrainingRecord
-from trainer.training.fitting import score
+from trainer.training.ranker import score
 from transforms.dataset import Dataset
-from transforms.served import Served, as_ids
+from transforms.served import Served
 from transforms.storage import versions
 
 REQUESTS = 1000
