@@ -46,7 +46,7 @@ class Data(Section):
     history: int = Field(32, ge=1, le=1000)
     """How many of a user's latest events each example holds."""
     retention_days: int | None = Field(None, ge=1)
-    """Keep this many days, counted back from the log's newest, and delete what is older."""
+    """Keep this many days, counted back from the log's present, and delete what is older."""
     min_count: int = Field(2, ge=1)
     """How often one run must see a feature value to give it an embedding of its own."""
     max_vocabulary: int = Field(1_000_000, ge=0)

@@ -52,11 +52,11 @@ def export(config: Config) -> None:
     dataset = Dataset.open(config.output)
     if reason := training_pending(config) or similarity_pending(config):
         raise UserError(f"Cannot export yet: {reason}. Run `towerline run`.")
-    is_restock = served and needs_only_a_copy(config, served)
-    if served and is_restock and publishing.covers_catalogue(config.output, served, dataset):
+    is_a_copy = served and needs_only_a_copy(config, served)
+    if served and is_a_copy and publishing.covers_catalogue(config.output, served, dataset):
         record = publishing.republish(config, served)
         path = versions.path(config.output, record.version)
-        return say(f"Published {path}: the same model and index, with today's catalogue.")
+        return say(f"Published {path}: the same model, with today's catalogue and dislikes.")
     try:
         _publish(config, dataset, _latest(config, dataset), served)
     except PublishRefused as refusal:
