@@ -4,9 +4,11 @@ import io
 import zipfile
 from datetime import UTC, date, datetime
 
+import pandas as pd
 import pytest
 import xlsxwriter
 
+from configs.errors import UserError
 from configs.sections.tables import Table
 from transforms import reading
 from transforms.reading.formats import stored_names
@@ -115,3 +117,15 @@ def test_a_merged_cell_holds_its_value_in_every_row(read, book):
     batch = read(book(merge, May=rows))
     assert column(batch, "user") == ["a", "a", "a"]
     assert reasons(batch) == [(6, "no user", False)]
+
+
+def test_a_damaged_sheet_is_named(tmp_path, read):
+    path = tmp_path / "log.xlsx"
+    pd.DataFrame({"user": range(200), "item": range(200)}).to_excel(path, index=False)
+    with zipfile.ZipFile(path) as archive:
+        sheet = archive.getinfo("xl/worksheets/sheet1.xml")
+    content, middle = bytearray(path.read_bytes()), sheet.header_offset + sheet.compress_size // 2
+    content[middle : middle + 20] = bytes(20)
+    path.write_bytes(content)
+    with pytest.raises(UserError, match="Cannot read the workbook"):
+        read(path)

@@ -3,6 +3,8 @@
 import datetime
 import io
 import re
+import zipfile
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -138,9 +140,9 @@ def _sheets(
     """`table.sheet`, or else each sheet that has rows."""
     # A workbook is a zip archive itself, which must stay packed.
     with (opened if path.lower().endswith((".zip", ".gz")) else stored)(path) as file:
-        content = with_uncalculated_marked(file.read())
+        content = file.read()
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(with_uncalculated_marked(content)))
         if table.sheet and table.sheet not in book.sheet_names:
             raise UserError(f"{path} has no sheet {table.sheet!r}. It has: {book.sheet_names}.")
         hidden = {s.name for s in book.sheets_metadata if s.visible != SheetVisibleEnum.Visible}
@@ -149,7 +151,7 @@ def _sheets(
                 header, above = _header(rows, table, needed)
                 below = dict(enumerate(rows[above:], above + 1))
                 yield _Sheet(name, name in hidden and not table.sheet, header, below)
-    except CalamineError as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(
             f"Cannot read the workbook {path}: {error}\n"
             "Check that it is whole, has no password, and is what its ending says."
